@@ -1,0 +1,1 @@
+"""ThreadPage pull feeds to Kafka exactly once, and on to signed webhooks."""

@@ -1,0 +1,77 @@
+"""An event and its record. The record's value is the event's JSON, byte for byte."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+
+import msgspec
+import orjson
+
+Headers = Sequence[tuple[str, bytes]]
+
+GAP = "bridge.gap"
+
+# The most that a record's framing and its batch's header add to it in Kafka's format.
+_FRAMING_BYTES = 128
+_SPEC_VERSION = ("ce_specversion", b"1.0")
+_CONTENT_TYPE = ("content-type", b"application/json")
+_SOURCE_PREFIX = "/feeds/"
+
+
+class Record(msgspec.Struct, frozen=True, gc=False):
+    """What is appended to a topic. No value makes it a tombstone."""
+
+    key: bytes
+    value: bytes | None
+    headers: Headers = ()
+
+    def size(self) -> int:
+        """An upper bound on the bytes that this record takes, alone in a batch."""
+        headers = sum(len(name) + len(value) + 4 for name, value in self.headers)
+        return len(self.key) + len(self.value or b"") + headers + _FRAMING_BYTES
+
+
+class Event(msgspec.Struct, frozen=True, gc=False):
+    """An event's JSON, with the three fields that the gateway acts on, all in UTF-8."""
+
+    id: bytes
+    type: bytes
+    subject: bytes | None
+    body: bytes
+
+
+def own_event(type_: str, data: Mapping[str, object], *identity: object) -> Event:
+    """An event that the gateway makes. The same `identity` gives the same ID, so a retry does."""
+    digest = hashlib.sha256(orjson.dumps([type_, *identity])).hexdigest()
+    event_id = f"bridge_{digest[:32]}"
+    body = orjson.dumps({"id": event_id, "type": type_, "data": data})
+    return Event(event_id.encode(), type_.encode(), None, body)
+
+
+def source_of(feed: str) -> bytes:
+    return (_SOURCE_PREFIX + feed).encode()
+
+
+def feed_of(headers: Mapping[str, bytes]) -> str | None:
+    """The feed that published a record, or None for a record that someone else wrote."""
+    source = headers.get("ce_source", b"").decode(errors="replace")
+    ours = source.startswith(_SOURCE_PREFIX) and headers.get("ce_sequence", b"").isdigit()
+    return source.removeprefix(_SOURCE_PREFIX) if ours else None
+
+
+def to_records(events: Iterable[Event], feed: str, first_sequence: int) -> list[Record]:
+    """The events as CloudEvents in binary mode, numbered from `first_sequence`."""
+    source = ("ce_source", source_of(feed))
+    records = []
+    for sequence, event in enumerate(events, first_sequence):
+        headers = [
+            _SPEC_VERSION,
+            ("ce_id", event.id),
+            ("ce_type", event.type),
+            source,
+            ("ce_sequence", b"%020d" % sequence),
+            _CONTENT_TYPE,
+        ]
+        if event.subject:
+            headers.append(("ce_subject", event.subject))
+        records.append(Record(event.id, event.body, headers))
+    return records

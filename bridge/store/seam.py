@@ -1,0 +1,123 @@
+"""What the gateway needs of a store. Nothing above this seam knows which store it has.
+
+Every call ends within a bounded time, and raises nothing but a `StoreError`.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from bridge.events import Headers, Record
+
+
+class StoreError(Exception):
+    """The message names the cause and, where there is one, the remedy. It holds no secret."""
+
+
+class Unavailable(StoreError):
+    """The store did not answer, or not in time. Waiting may help."""
+
+
+class Refused(StoreError):
+    """Trying again fails the same way until a person acts: rights, settings, a record's size."""
+
+
+class Fenced(StoreError):
+    """The shard was opened again, here or elsewhere, or its transaction timed out."""
+
+
+class PositionLost(StoreError):
+    """A position is before the start of its partition or after the end."""
+
+    def __init__(self, partition: "Partition") -> None:
+        super().__init__(f"the position in {partition.topic}[{partition.number}] no longer exists")
+        self.partition = partition
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+
+class Topic(NamedTuple):
+    partitions: int
+    max_record_bytes: int  # compare with `Record.size()`
+
+
+class Extent(NamedTuple):
+    """The offsets that a partition holds. `end` counts open transactions too."""
+
+    first: int
+    end: int
+
+
+class Entry(msgspec.Struct, frozen=True, gc=False):
+    """A committed record as it is read back."""
+
+    offset: int
+    time: float  # of publication, in seconds since the epoch
+    key: bytes
+    value: bytes | None
+    headers: Headers
+
+
+class Chunk(NamedTuple):
+    """Consecutive entries. Offsets have holes, so there may be none while `position` moves."""
+
+    partition: Partition
+    entries: Sequence[Entry]
+    position: int  # where reading goes on
+
+
+class Reader(Protocol):
+    async def read(self, wait: float) -> Sequence[Chunk]:
+        """The next committed entries, about a megabyte a partition at most.
+
+        Returns as soon as a position moves, or nothing after `wait` seconds. Cancelling it loses
+        nothing. Raises `PositionLost` instead of skipping.
+        """
+
+
+class Log(Protocol):
+    """Reads topics, and changes nothing. A topic that does not exist has no partitions."""
+
+    async def extents(self, topic: str) -> Mapping[Partition, Extent]: ...
+
+    async def offsets_at(self, topic: str, time: float) -> Mapping[Partition, int]:
+        """For each partition, where the records published at or after `time` begin."""
+
+    def reader(self, positions: Mapping[Partition, int]) -> AbstractAsyncContextManager[Reader]: ...
+
+
+class Shard(Protocol):
+    """The single writer of one partition of the state topic."""
+
+    async def commit(self, records: Mapping[Partition, Sequence[Record]]) -> None:
+        """Append all of the records or none. One call at a time.
+
+        After any error, or a cancellation, the outcome is unknown and the shard is of no further
+        use: open it again and read its state.
+        """
+
+
+class Store(Protocol):
+    """`shard_count` and `created_at` hold once `prepare` has returned."""
+
+    log: Log
+    shard_count: int
+    created_at: float  # when the state began: older events came from a state that was lost
+
+    async def prepare(self) -> None:
+        """Create or verify the gateway's own topics. May be called again at any time."""
+
+    async def topic(self, name: str) -> Topic:
+        """Describe a topic. One that is not the gateway's own is created or verified for events."""
+
+    def open_shard(self, number: int) -> AbstractAsyncContextManager[Shard]:
+        """Fence the shard's previous writer, and settle its open transaction.
+
+        From then on, the shard's partition of the state topic read to the end of its extent is
+        the shard's whole state.
+        """

@@ -1,0 +1,22 @@
+"""The names of a gateway's own topics, which are the same on every store."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class OwnTopics:
+    name: str
+
+    @property
+    def state(self) -> str:
+        """Compacted, with one partition per shard."""
+        return f"{self.name}.state"
+
+    @property
+    def dead_letters(self) -> str:
+        """Compacted, with one partition."""
+        return f"{self.name}.dead-letters"
+
+    @property
+    def compacted(self) -> tuple[str, ...]:
+        return (self.state, self.dead_letters)
