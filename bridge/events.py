@@ -39,10 +39,14 @@ class Event(msgspec.Struct, frozen=True, gc=False):
     body: bytes
 
 
+def fingerprint(*parts: object) -> str:
+    """A short, stable name for `parts` that does not reveal them."""
+    return hashlib.sha256(orjson.dumps(parts)).hexdigest()[:32]
+
+
 def own_event(type_: str, data: Mapping[str, object], *identity: object) -> Event:
     """An event that the gateway makes. The same `identity` gives the same ID, so a retry does."""
-    digest = hashlib.sha256(orjson.dumps([type_, *identity])).hexdigest()
-    event_id = f"bridge_{digest[:32]}"
+    event_id = f"bridge_{fingerprint(type_, *identity)}"
     body = orjson.dumps({"id": event_id, "type": type_, "data": data})
     return Event(event_id.encode(), type_.encode(), None, body)
 

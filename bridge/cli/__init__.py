@@ -1,0 +1,59 @@
+"""The command line. Exit codes: 0 fine, 1 failed while running, 2 bad usage or configuration."""
+
+from importlib import import_module
+
+import click
+
+COMMANDS = ("run", "demo", "simulate", "check", "tail", "kafka")
+
+
+class _BadConfiguration(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    """Each command is the function of its name in the module of its name, imported on use."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(import_module(f"bridge.cli.{name}"), name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            raise _for_people(error) from None
+
+
+def _for_people(error: Exception) -> Exception:
+    from bridge.config import ConfigError
+    from bridge.store.seam import StoreError
+
+    cause = error
+    while isinstance(cause, ExceptionGroup):
+        cause = cause.exceptions[0]
+    match cause:
+        case ConfigError():
+            return _BadConfiguration(str(cause))
+        case StoreError():
+            return click.ClickException(str(cause))
+        case click.ClickException():
+            return cause
+    return error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="threadpage-bridge")
+def main() -> None:
+    """ThreadPage pull feeds to Kafka, exactly once.
+
+    Try it without a token: threadpage-bridge demo
+    """

@@ -1,0 +1,59 @@
+"""What every long-running command does as a process: its event loop, its signals and its log."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import structlog
+
+T = TypeVar("T")
+
+
+def run_until_signal(main: Callable[[asyncio.Event], Awaitable[T]]) -> T:
+    """Run `main` to its end. Its argument is set on SIGTERM and on Ctrl-C."""
+
+    async def with_signals() -> T:
+        stop = asyncio.Event()
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        return await main(stop)
+
+    if sys.platform == "win32":
+        return asyncio.run(with_signals())
+    import uvloop
+
+    return uvloop.run(with_signals())
+
+
+def on_terminal() -> bool:
+    return sys.stderr.isatty()
+
+
+def configure_logging() -> None:
+    """To standard error: readable lines on a terminal, and JSON lines anywhere else."""
+    renderer: structlog.typing.Processor
+    if on_terminal():
+        stamp = structlog.processors.TimeStamper("%H:%M:%S", utc=False)
+        renderer = structlog.dev.ConsoleRenderer(
+            sort_keys=False, pad_level=False, exception_formatter=structlog.dev.plain_traceback
+        )
+    else:
+        stamp = structlog.processors.TimeStamper("iso")
+        renderer = structlog.processors.JSONRenderer()
+    common: list[structlog.typing.Processor] = [
+        structlog.processors.add_log_level,
+        stamp,
+        structlog.processors.format_exc_info,  # without local variables, which may hold secrets
+    ]
+    structlog.configure(
+        processors=[*common, renderer],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    libraries = logging.StreamHandler()
+    libraries.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=common))
+    logging.basicConfig(level=logging.WARNING, handlers=[libraries], force=True)

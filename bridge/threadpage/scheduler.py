@@ -1,0 +1,81 @@
+"""Turns to call ThreadPage for one account. Of the calls that may go, the oldest goes first."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from bridge.config import Limits
+from bridge.threadpage.budget import Budget, Call, Scope
+
+LONG_WAIT = 3.0  # a shorter one is over by the time a successor has taken over
+
+
+class Hold(NamedTuple):
+    """A wait that ThreadPage asked for, and that must outlive this process."""
+
+    scope: Scope
+    until: float  # in seconds since the epoch
+
+
+class _Waiter(NamedTuple):
+    since: float
+    turn: asyncio.Future[None]
+
+
+class Scheduler:
+    def __init__(
+        self,
+        limits: Limits,
+        holds: Iterable[Hold] = (),
+        remember: Callable[[Sequence[Hold]], object] = lambda holds: None,
+    ) -> None:
+        self.budget = Budget(limits, time.monotonic())
+        self._remember = remember
+        self._long_holds = dict(holds)
+        self._lanes: dict[Call, deque[_Waiter]] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        for scope, until in self._long_holds.items():
+            self.budget.hold(scope, time.monotonic() + until - time.time())
+
+    @asynccontextmanager
+    async def turn(self, call: Call) -> AsyncIterator[float]:
+        """Hold a call slot. Gives the seconds spent waiting for it."""
+        waiter = _Waiter(time.monotonic(), asyncio.get_running_loop().create_future())
+        self._lanes.setdefault(call, deque()).append(waiter)
+        self._grant()
+        try:
+            await waiter.turn
+            yield time.monotonic() - waiter.since
+        finally:
+            if not waiter.turn.cancelled():
+                self.budget.finish(call)
+                self._grant()
+
+    def hold(self, scope: Scope, seconds: float) -> None:
+        self.budget.hold(scope, time.monotonic() + seconds)
+        now = time.time()
+        if seconds >= LONG_WAIT and now + seconds > self._long_holds.get(scope, 0.0):
+            self._long_holds[scope] = now + seconds
+            self._remember([Hold(*held) for held in self._long_holds.items() if held[1] > now])
+
+    def _grant(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        while calls := [call for call in self._lanes if self.budget.has_slot(call)]:
+            now = time.monotonic()
+            ready_at = {call: self.budget.ready_at(call) for call in calls}
+            ready = [call for call in calls if ready_at[call] <= now]
+            if not ready:
+                delay = min(ready_at.values()) - now
+                self._timer = asyncio.get_running_loop().call_later(delay, self._grant)
+                return
+            call = min(ready, key=lambda call: self._lanes[call][0].since)
+            waiter = self._lanes[call].popleft()
+            if not self._lanes[call]:
+                del self._lanes[call]
+            if not waiter.turn.cancelled():
+                self.budget.start(call, now)
+                waiter.turn.set_result(None)
