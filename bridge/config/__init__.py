@@ -1,0 +1,20 @@
+"""The configuration: parsed once into frozen models, or refused with a `ConfigError`."""
+
+from bridge.config.errors import ConfigError
+from bridge.config.kafka import KafkaConfig, OAuth, Sasl, Tls
+from bridge.config.models import Account, Config, Feed, Limits, RepeatWindow
+from bridge.config.values import Address
+
+__all__ = [
+    "Account",
+    "Address",
+    "Config",
+    "ConfigError",
+    "Feed",
+    "KafkaConfig",
+    "Limits",
+    "OAuth",
+    "RepeatWindow",
+    "Sasl",
+    "Tls",
+]

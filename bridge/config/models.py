@@ -1,0 +1,173 @@
+"""The configuration as frozen values. In one that validates, no two feeds can collide."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+from pydantic import Field, SecretStr, model_validator
+
+from bridge.config.kafka import KafkaConfig
+from bridge.config.section import Fault, Key, Section
+from bridge.config.values import (
+    DAY,
+    Address,
+    ApiUrl,
+    Count,
+    Duration,
+    EventTypes,
+    Listen,
+    Name,
+    SubscriptionId,
+    Token,
+    Topic,
+    is_loopback,
+    parse_address,
+    travels_in_clear,
+)
+
+API_URL = "https://thread.page/api/integrations/v1"
+NOTE_TYPES = ("note.created", "note.updated", "note.trashed")
+RESERVED_TOPICS = ("state", "status", "commands", "dead-letters", "notes")
+
+
+class Limits(Section):
+    """What the gateway allows itself. ThreadPage allows five calls at once: one is left free."""
+
+    calls_at_once: Count = 4
+    calls_per_minute: Count = 300
+    token_calls_per_minute: Count = 120
+    writes_per_minute: Count = 60
+    token_writes_per_minute: Count = 30
+
+
+class RepeatWindow(Section):
+    """An event's ID is remembered until either bound is passed."""
+
+    age: Duration = 7 * DAY
+    ids: Count = 100_000
+
+
+class _FeedBase(Section):
+    event_types: EventTypes = NOTE_TYPES
+    subscription_id: SubscriptionId | None = None
+    repeat_window: RepeatWindow = RepeatWindow()
+
+
+class FeedSettings(_FeedBase):
+    """A feed as it is written. What it leaves out comes from its account and the gateway."""
+
+    token: Token | None = None
+    topic: Topic | None = None
+
+
+class Feed(_FeedBase):
+    """A feed with nothing left to look up."""
+
+    name: Name
+    account: Name
+    api_url: ApiUrl
+    token: Token
+    topic: Topic
+
+
+class Account(Section):
+    """With no `feeds`, the account has one, named after it."""
+
+    api_url: ApiUrl = API_URL
+    token: Token
+    limits: Limits = Limits()
+    feeds: dict[Name, FeedSettings] = Field(default_factory=dict)
+
+
+class Config(Section):
+    name: Name = "threadpage"
+    listen: Listen = Address("127.0.0.1", 8080)
+    kafka: KafkaConfig | None = None
+    data_dir: Path = Field(
+        default_factory=lambda: platformdirs.user_data_path("threadpage-bridge", appauthor=False)
+    )
+    retention: Duration = 7 * DAY
+    accounts: dict[Name, Account] = Field(min_length=1)
+
+    @cached_property
+    def feeds(self) -> Mapping[str, Feed]:
+        """The feeds of all accounts by name, in the order written."""
+        return {feed.name: feed for _, feed in self._resolved()}
+
+    def cautions(self) -> Iterator[str]:
+        """What is allowed because it was asked for, but sends a secret over a network in clear."""
+        for name, account in self.accounts.items():
+            if travels_in_clear(account.api_url):
+                yield _in_clear(f"the token of account {name}", "an https:// api_url")
+        if self.kafka and (sasl := self.kafka.sasl):
+            if sasl.oauth and travels_in_clear(sasl.oauth.token_url):
+                yield _in_clear("the OAuth client secret", "an https:// token_url")
+            hosts = [parse_address(broker).host for broker in self.kafka.bootstrap_servers]
+            exposed = sasl.mechanism in ("PLAIN", "OAUTHBEARER") and not self.kafka.tls
+            if exposed and not all(map(is_loopback, hosts)):
+                yield _in_clear(f"Kafka's {sasl.mechanism} credential", "kafka.tls")
+
+    def _resolved(self) -> Iterator[tuple[Key, Feed]]:
+        for account_name, account in self.accounts.items():
+            for name, settings in (account.feeds or {account_name: FeedSettings()}).items():
+                values = vars(settings) | {
+                    "name": name,
+                    "account": account_name,
+                    "api_url": account.api_url,
+                    "token": settings.token or account.token,
+                    "topic": settings.topic or f"{self.name}.events",
+                }
+                yield ("accounts", account_name, "feeds", name), Feed.model_construct(**values)
+
+    @model_validator(mode="after")
+    def _nothing_collides(self) -> Self:
+        self._refuse([*self._shared_tokens(), *self._feed_collisions()])
+        return self
+
+    def _shared_tokens(self) -> Iterator[Fault]:
+        owners: dict[SecretStr, str] = {}
+        for name, account in self.accounts.items():
+            tokens: dict[Key, SecretStr | None] = {(): account.token}
+            tokens |= {("feeds", feed): each.token for feed, each in account.feeds.items()}
+            for key, token in tokens.items():
+                if token and (owner := owners.setdefault(token, name)) != name:
+                    yield (
+                        ("accounts", name, *key, "token"),
+                        f"is also a token of account {owner}; put these feeds under one account, "
+                        "so that they share its limits",
+                    )
+
+    def _feed_collisions(self) -> Iterator[Fault]:
+        accounts: dict[str, str] = {}
+        subscriptions: dict[str, Feed] = {}
+        spellings: dict[str, str] = {}
+        reserved = {_as_kafka_compares(f"{self.name}.{suffix}") for suffix in RESERVED_TOPICS}
+        for key, feed in self._resolved():
+            if (account := accounts.setdefault(feed.name, feed.account)) != feed.account:
+                yield key, f"is also a feed of account {account}; rename one of the two"
+            subscription = feed.subscription_id
+            if subscription and (first := subscriptions.setdefault(subscription, feed)) is not feed:
+                yield (
+                    (*key, "subscription_id"),
+                    f"is also read by feed {first.name}, and the two would displace each other's "
+                    "polls; remove one feed, or leave the ID out to have a subscription created",
+                )
+            topic = _as_kafka_compares(feed.topic)
+            if topic in reserved:
+                yield (*key, "topic"), "is one of the gateway's own topics; choose another"
+            elif (spelling := spellings.setdefault(topic, feed.topic)) != feed.topic:
+                yield (
+                    (*key, "topic"),
+                    f"differs from {spelling} only in '.' and '_', which Kafka refuses; "
+                    "spell them alike or choose another",
+                )
+
+
+def _as_kafka_compares(topic: str) -> str:
+    return topic.replace(".", "_")
+
+
+def _in_clear(secret: str, remedy: str) -> str:
+    return f"{secret} crosses the network unencrypted; use {remedy} unless the network is private"
