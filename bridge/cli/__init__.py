@@ -34,13 +34,11 @@ class _Commands(click.Group):
 
 
 def _for_people(error: Exception) -> Exception:
+    from bridge.concurrency import first_cause
     from bridge.config import ConfigError
     from bridge.store.seam import StoreError
 
-    cause = error
-    while isinstance(cause, ExceptionGroup):
-        cause = cause.exceptions[0]
-    match cause:
+    match cause := first_cause(error):
         case ConfigError():
             return _BadConfiguration(str(cause))
         case StoreError():

@@ -40,7 +40,7 @@ def subscription_request(event_types: Sequence[str]) -> str:
 @dataclass(frozen=True)
 class Answered:
     page: Page
-    seconds: float  # how long ThreadPage took, without the wait for a turn
+    early: bool  # it came before the wait that was asked for had passed
 
 
 class _Subscription(msgspec.Struct):
@@ -87,7 +87,7 @@ class Client:
         return await self._call(
             Kind.WAIT if wait else Kind.READ,
             url.with_query(after=after, wait=wait) if after else url,
-            lambda answer, seconds: Answered(parse_page(answer), seconds),
+            lambda answer, seconds: Answered(parse_page(answer), early=seconds < wait * 0.9),
             wait=wait,
         )
 

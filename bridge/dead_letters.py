@@ -1,0 +1,36 @@
+"""Dead letters: events that could not go on, kept whole until someone decides about them.
+
+A letter is one record per part of its body. The first also carries the description, and all of them
+are written in one commit.
+"""
+
+import msgspec
+
+from bridge.events import Record
+
+DESCRIPTION_HEADER = "bridge_letter"
+_ROOM_FOR_DESCRIPTION = 1024  # beside the description itself: the key and the framing
+
+
+class Letter(msgspec.Struct, frozen=True, omit_defaults=True):
+    task: str
+    feed: str
+    event_id: str  # for an event that has none, a digest of its body
+    reason: str
+    time: float
+    size: int
+    parts: int = 1
+
+    def key(self, part: int) -> bytes:
+        first = f"{self.task}/{self.feed}/{self.event_id}"
+        return (f"{first}\t{part}" if part else first).encode()  # no ID holds a tab
+
+
+def to_records(letter: Letter, body: bytes, max_record_bytes: int) -> list[Record]:
+    room = max_record_bytes - len(msgspec.json.encode(letter)) - _ROOM_FOR_DESCRIPTION
+    first, *rest = (body[start : start + room] for start in range(0, len(body), room))
+    description = msgspec.json.encode(msgspec.structs.replace(letter, parts=1 + len(rest)))
+    return [
+        Record(letter.key(0), first, [(DESCRIPTION_HEADER, description)]),
+        *(Record(letter.key(number), part) for number, part in enumerate(rest, 1)),
+    ]

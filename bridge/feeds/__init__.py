@@ -1,0 +1,5 @@
+"""The feed task: from one ThreadPage subscription into the log."""
+
+from bridge.feeds.task import FeedTask
+
+__all__ = ["FeedTask"]

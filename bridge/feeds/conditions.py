@@ -1,0 +1,85 @@
+"""What each of ThreadPage's errors means for a feed: its state, and who must do what."""
+
+import msgspec
+
+from bridge.backoff import Backoff
+from bridge.task import Condition
+from bridge.threadpage import Failure
+from bridge.threadpage.failure import INVALID_ANSWER
+
+RETRY = Backoff(first=0.25, longest=30.0)  # for what passes by itself
+PROBE = Backoff(first=5.0, longest=60.0)  # for what waits for a person
+
+RATE_LIMITED = Condition("rate_limited", advice="Nothing: it waits as long as ThreadPage asks.")
+DISPLACED = Condition(
+    "displaced",
+    "operator",
+    "Another reader is polling this subscription. Stop it, or give each its own.",
+)
+_RETRYING = Condition("retrying", advice="Nothing yet: ThreadPage is not answering properly.")
+_REJECTED = Condition(
+    "rejected", "operator", "ThreadPage refuses the call. Check api_url and event_types."
+)
+_PLAN = Condition("plan_required", "owner", "Pull feeds need the Pro plan with Sync turned on.")
+
+# The HTTP status of several of these is unknown, so the code alone decides.
+_BY_CODE = {
+    "subscription_paused": Condition(
+        "paused", "operator", "Resume the subscription. ThreadPage keeps its events meanwhile."
+    ),
+    "paused_by_owner": Condition(
+        "paused_by_owner", "owner", "Only the owner can resume the feed, in ThreadPage."
+    ),
+    "connection_paused": Condition(
+        "connection_paused", "owner", "Resume the connection in ThreadPage."
+    ),
+    "token_expired": Condition(
+        "token_expired", "owner", "Renew the token in ThreadPage. The same token then works again."
+    ),
+    "invalid_token": Condition(
+        "token_invalid", "operator", "Get a new token from the owner, and configure it."
+    ),
+    "reconnect_required": Condition(
+        "reconnect_required", "owner", "Reconnect the integration in ThreadPage."
+    ),
+    "read_not_allowed": Condition(
+        "not_allowed", "owner", "Give the connection a level that may read, in ThreadPage."
+    ),
+    "pro_required": _PLAN,
+    "cloud_required": _PLAN,
+    "entitlement_required": _PLAN,
+    "not_found": Condition(
+        "not_found",
+        "operator",
+        "ThreadPage has no such subscription for this token. Restore the token that made it, or "
+        "set subscription_id to another one, which announces a gap.",
+    ),
+    "quota_exhausted": Condition(
+        "quota_exhausted", "owner", "The month's quota is used up. Wait, or change the plan."
+    ),
+    INVALID_ANSWER: Condition(
+        "invalid_answer",
+        advice="The answer is not ThreadPage's. If that lasts, check api_url and any proxy.",
+    ),
+}
+
+
+def condition_of(failure: Failure) -> Condition:
+    return msgspec.structs.replace(
+        _BY_CODE.get(failure.code) or _by_status(failure.status),
+        error=f"{failure.code}: {failure.message}",
+        manage_url=failure.manage_url,
+        diagnostic_id=failure.diagnostic_id,
+    )
+
+
+def pause_after(failure: Failure, failures: int) -> float:
+    if failure.retry_after:
+        return failure.retry_after
+    return (PROBE if condition_of(failure).who else RETRY).after(failures)
+
+
+def _by_status(status: int | None) -> Condition:
+    if status == 429:
+        return RATE_LIMITED
+    return _RETRYING if status is None or status == 408 or status >= 500 else _REJECTED

@@ -1,0 +1,55 @@
+"""What a feed stores beside its repeat window. Changing it changes the stored format."""
+
+from typing import Literal
+
+import msgspec
+
+from bridge.config import Feed
+from bridge.events import fingerprint
+
+KEY = "feed"
+
+GapReason = Literal[
+    "cursor_expired", "start_interrupted", "subscription_changed", "state_lost", "topic_recreated"
+]
+
+
+class Creation(msgspec.Struct, frozen=True):
+    """The call that creates a subscription, stored before it is made so that it can be repeated."""
+
+    operation_id: str
+    body: str
+    event_types: frozenset[str]
+
+
+class Subscription(msgspec.Struct, omit_defaults=True):
+    id: str | None = None  # None until the creation has answered
+    creation: Creation | None = None  # None for one that the configuration named
+    cursor: str | None = None
+    cursor_time: float = 0.0  # when the cursor was first seen
+
+    def serves(self, feed: Feed) -> bool:
+        if feed.subscription_id:
+            return self.id == feed.subscription_id
+        return self.creation is not None and self.creation.event_types == set(feed.event_types)
+
+
+class FeedState(msgspec.Struct, omit_defaults=True):
+    topic: str
+    partition: int
+    sequence: int = 0  # of the last event published
+    in_partition: int = 0  # how many events this partition has taken
+    current: Subscription | None = None  # it always has a cursor
+    next: Subscription | None = None  # being set up, to follow `current`
+    opening_gap: GapReason | None = None  # to announce with the first cursor
+
+
+def subscription_claim(subscription_id: str) -> str:
+    return f"subscription {subscription_id}"
+
+
+def claims_of(feed: Feed, *subscriptions: Subscription | None) -> list[str]:
+    """What tells this feed from others when its name changes."""
+    ids = {feed.subscription_id, *(each.id for each in subscriptions if each)}
+    token = f"token {fingerprint(feed.token.get_secret_value())}"
+    return [*sorted(subscription_claim(each) for each in ids if each), token]

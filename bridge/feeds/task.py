@@ -1,0 +1,51 @@
+"""The feed task. It polls on while its pages commit: if one fails, all that follow die with it."""
+
+import time
+from collections.abc import Iterator
+
+from bridge.config import Feed
+from bridge.feeds import conditions
+from bridge.feeds.poller import Poller
+from bridge.feeds.publisher import Publisher
+from bridge.feeds.subscriber import Subscriber
+from bridge.metrics import Reading
+from bridge.task import RUNNING, Context
+from bridge.threadpage import Client
+
+CURSOR_LIFE_SECONDS = 7 * 24 * 3600
+
+
+class FeedTask:
+    def __init__(self, context: Context, feed: Feed, client: Client, wait: int) -> None:
+        self._context = context
+        self._feed = feed
+        self._client = client
+        self._wait = wait
+        self._publisher: Publisher | None = None
+        self._poller: Poller | None = None
+
+    async def run(self) -> None:
+        context, feed, client = self._context, self._feed, self._client
+        self._publisher = publisher = await Publisher.open(context, feed)
+        self._poller = poller = Poller(context, client, publisher)
+        if client.held_for():
+            context.report(conditions.RATE_LIMITED)
+        await Subscriber(context, feed, client, publisher, poller).subscribe()
+        more = True  # the first poll does not wait, so the feed's state shows at once
+        while True:
+            more = await poller.poll(0 if more else self._wait) is True
+            if context.condition is RUNNING and client.held_for():
+                context.report(conditions.RATE_LIMITED)
+
+    async def drain(self) -> None:
+        if self._poller:
+            self._poller.keep_cursor()
+
+    def readings(self) -> Iterator[Reading]:
+        labels, now = {"feed": self._feed.name}, time.time()
+        if self._poller:
+            age = now - self._poller.answered_at
+            yield Reading("bridge_feed_last_poll_age_seconds", labels, age)
+        if self._publisher and (since := self._publisher.stored_cursor_time):
+            left = since + CURSOR_LIFE_SECONDS - now
+            yield Reading("bridge_feed_cursor_expiry_seconds", labels, left)

@@ -1,0 +1,121 @@
+"""The queue of a shard's commits. They become durable in order, and none after one has failed.
+
+Commits that arrive while a transaction is under way share the next one, so a quiet gateway commits
+at once and a busy one batches by itself.
+"""
+
+import asyncio
+import time
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from bridge.events import Record
+from bridge.metrics import Metrics
+from bridge.runtime.state import States, to_record
+from bridge.runtime.suspects import Suspects
+from bridge.store.seam import Partition, Shard, StoreError
+from bridge.task import Commit, TaskId
+
+QUEUE_BYTES = 4 * 2**20  # past this, tasks fetch nothing more
+TRANSACTION_BYTES = 2 * 2**20  # past this, a transaction takes no further commit
+_BYTES_PER_RECORD = 256  # beside its value
+
+
+class _Queued(NamedTuple):
+    task: TaskId
+    commit: Commit
+    size: int
+
+
+class Committer:
+    def __init__(
+        self, shard: Shard, state: Partition, states: States, suspects: Suspects, metrics: Metrics
+    ) -> None:
+        self._shard = shard
+        self._state_partition = state
+        self._states = states
+        self._suspects = suspects
+        self._metrics = metrics
+        self._queue: deque[_Queued] = deque()
+        self._queued_bytes = self._durable_bytes = 0  # both only grow
+        self._work = asyncio.Event()
+        self._progress = asyncio.Event()
+
+    def state_of(self, task: TaskId) -> Mapping[str, bytes]:
+        return self._states.get(task, {})
+
+    def queue(self, task: TaskId, commit: Commit) -> None:
+        state = self._states.setdefault(task, {})
+        size = _BYTES_PER_RECORD
+        for key, value in list(commit.state.items()):
+            if state.get(key) == value:
+                del commit.state[key]
+            elif value is None:
+                del state[key]
+            else:
+                state[key] = value
+                size += len(value)
+        for records in commit.records.values():
+            size += sum([len(record.value or b"") + _BYTES_PER_RECORD for record in records])
+        self._queue.append(_Queued(task, commit, size))
+        self._queued_bytes += size
+        self._work.set()
+
+    async def flush(self) -> None:
+        goal = self._queued_bytes
+        while self._durable_bytes < goal:
+            await self._progress.wait()
+
+    async def room(self) -> None:
+        while self._queued_bytes - self._durable_bytes > QUEUE_BYTES:
+            await self._progress.wait()
+
+    async def run(self) -> None:
+        """Commit until a transaction fails."""
+        while True:
+            await self._work.wait()
+            self._work.clear()
+            while self._queue:
+                await self._commit(self._take())
+                self._progress.set()
+                self._progress.clear()
+
+    def _take(self) -> list[_Queued]:
+        taken = [first := self._queue.popleft()]
+        size, alone = first.size, self._suspects.commits_alone
+        while self._queue and size < TRANSACTION_BYTES:
+            task = self._queue[0].task
+            if task != first.task and (alone(task) or alone(first.task)):
+                break
+            taken.append(self._queue.popleft())
+            size += taken[-1].size
+        return taken
+
+    async def _commit(self, taken: Sequence[_Queued]) -> None:
+        records: dict[Partition, list[Record]] = defaultdict(list)
+        changes: dict[tuple[TaskId, str], bytes | None] = {}
+        written: dict[TaskId, set[str]] = defaultdict(set)
+        for task, commit, _ in taken:
+            for partition, appended in commit.records.items():
+                records[partition] += appended
+            for key, value in commit.state.items():
+                changes[task, key] = value
+            written[task].update(partition.topic for partition in commit.records)
+        for (task, key), value in changes.items():
+            records[self._state_partition].append(to_record(task, key, value))
+
+        if records:
+            started = time.monotonic()
+            try:
+                await self._shard.commit(records)
+            except StoreError as error:
+                self._suspects.failed(written, error, time.monotonic())
+                raise
+            self._metrics.commit_duration.observe(time.monotonic() - started)
+            self._suspects.succeeded(written)
+
+        for _, commit, size in taken:
+            self._durable_bytes += size
+            if commit.then:
+                commit.then()

@@ -1,0 +1,73 @@
+"""How the tasks' state lies in the state topic: one record per key, `<kind>/<name>/<key>`.
+
+Each shard also stores the version of this format, and one that is newer than ours is never opened.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import aclosing
+from typing import cast
+
+from bridge.events import Record
+from bridge.store.scan import scan
+from bridge.store.seam import Extent, Log, Partition, Refused
+from bridge.task import Commit, Kind, TaskId
+
+FORMAT_VERSION = 1
+SHARD = TaskId("shard", "self")
+_FORMAT = "format"
+
+States = dict[TaskId, dict[str, bytes]]
+
+
+class NewerFormat(Refused):
+    pass
+
+
+def to_record(task: TaskId, key: str, value: bytes | None) -> Record:
+    return Record(f"{task}/{key}".encode(), value)
+
+
+async def read_states(
+    log: Log, extents: Mapping[Partition, Extent], only_key: str = ""
+) -> dict[int, States]:
+    """The states in these partitions, by shard."""
+    suffix = f"/{only_key}".encode() if only_key else b""
+    newest: dict[int, dict[bytes, bytes]] = defaultdict(dict)
+    async with aclosing(scan(log, extents)) as chunks:
+        async for chunk in chunks:
+            values = newest[chunk.partition.number]
+            for entry in chunk.entries:
+                if entry.value is None:
+                    values.pop(entry.key, None)
+                elif entry.key.endswith(suffix):
+                    values[entry.key] = entry.value
+    return {shard: _by_task(values) for shard, values in newest.items()}
+
+
+async def read_shard(log: Log, partition: Partition) -> States:
+    extents = await log.extents(partition.topic)
+    if partition not in extents:
+        raise Refused(f"topic {partition.topic} has lost partition {partition.number}")
+    shards = await read_states(log, {partition: extents[partition]})
+    states = shards.get(partition.number, {})
+    version = int(states.get(SHARD, {}).get(_FORMAT, FORMAT_VERSION))
+    if version > FORMAT_VERSION:
+        raise NewerFormat(
+            f"the stored state has format {version}, and this release reads format "
+            f"{FORMAT_VERSION}. Run the release that wrote it, or a newer one."
+        )
+    return states
+
+
+def format_stamp() -> Commit:
+    return Commit(state={_FORMAT: b"%d" % FORMAT_VERSION})
+
+
+def _by_task(values: Mapping[bytes, bytes]) -> States:
+    states: States = {}
+    for stored_key, value in values.items():
+        match stored_key.decode(errors="replace").split("/", 2):
+            case [kind, name, key]:  # the store's own records have no task
+                states.setdefault(TaskId(cast(Kind, kind), name), {})[key] = value
+    return states

@@ -1,0 +1,78 @@
+"""Keeps one task running. Whatever goes wrong in it stops no other task."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+
+from bridge.backoff import Backoff
+from bridge.concurrency import first_cause
+from bridge.metrics import Reading
+from bridge.runtime.suspects import Suspects
+from bridge.store.seam import Refused, StoreError
+from bridge.task import Blocked, Condition, Context, Task
+
+RESTART = Backoff(first=0.25, longest=10.0)
+RECHECK = Backoff(first=2.0, longest=30.0)  # of a task that waits for an operator
+STEADY_SECONDS = 60.0  # a task that ran this long starts its back-off afresh
+
+
+class Worker:
+    def __init__(
+        self,
+        context: Context,
+        build: Callable[[Context], Task],
+        suspects: Suspects,
+        group: asyncio.TaskGroup,
+    ) -> None:
+        self._context = context
+        self._build = build
+        self._suspects = suspects
+        self._task: Task | None = None
+        self._running = group.create_task(self._supervise(), name=str(context.id))
+
+    async def stop(self) -> None:
+        try:
+            if self._task:
+                await self._task.drain()
+        finally:
+            self._running.cancel()
+
+    def readings(self) -> Iterator[Reading]:
+        kind, name = self._context.id
+        labels = {kind: name, "state": self._context.condition.state}
+        yield Reading(f"bridge_{kind}_state", labels, 1)
+        if self._task:
+            yield from self._task.readings()
+
+    async def _supervise(self) -> None:
+        context, failures = self._context, 0
+        if sentence := self._suspects.sentence(context.id, time.monotonic()):
+            context.report(_blocked(f"its commits fail: {sentence.reason}"))
+            await asyncio.sleep(sentence.until - time.monotonic())
+        while True:
+            started = time.monotonic()
+            condition = await self._run_once()
+            context.report(condition)
+            failures = 1 if time.monotonic() - started > STEADY_SECONDS else failures + 1
+            await asyncio.sleep((RECHECK if condition.who else RESTART).after(failures))
+            await context.writer.flush()  # the next one must not act on state that is only queued
+
+    async def _run_once(self) -> Condition:
+        try:
+            self._task = self._build(self._context)
+            await self._task.run()
+            raise AssertionError("a task runs until it is cancelled")
+        except Exception as error:
+            match first_cause(error):
+                case Blocked() | Refused() as cause:
+                    return _blocked(str(cause))
+                case StoreError() as cause:
+                    return Condition("store_unavailable", error=str(cause))
+            self._context.log.exception("task failed")
+            return Condition("failed", "operator", "This is a fault of the gateway: see its log.")
+        finally:
+            self._task = None
+
+
+def _blocked(advice: str) -> Condition:
+    return Condition("blocked", "operator", advice)

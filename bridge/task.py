@@ -1,0 +1,127 @@
+"""What a task is given and what it shows. A task's only durable act is an atomic commit."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+import msgspec
+from structlog.typing import FilteringBoundLogger
+
+from bridge.events import Record
+from bridge.metrics import Metrics, Reading
+from bridge.store.seam import Partition, Store
+from bridge.store.topics import OwnTopics
+
+Kind = Literal["feed", "account", "shard"]
+
+# The state key under which a task lists what it is, whatever its name: see `Survey`.
+CLAIMS = "claims"
+
+
+class TaskId(NamedTuple):
+    kind: Kind
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+
+@dataclass
+class Commit:
+    records: dict[Partition, Sequence[Record]] = field(default_factory=dict)
+    state: dict[str, bytes | None] = field(default_factory=dict)  # None deletes the key
+    then: Callable[[], None] | None = None  # called once it is durable
+
+
+class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The state that a task is in, and who must do what about it."""
+
+    state: str
+    who: Literal["owner", "operator"] | None = None  # the owner is that of the ThreadPage account
+    advice: str | None = None
+    error: str | None = None
+    manage_url: str | None = None
+    diagnostic_id: str | None = None
+
+
+STARTING = Condition("starting")
+RUNNING = Condition("running")
+
+
+class Blocked(Exception):
+    """The task cannot run until an operator acts. The message says how."""
+
+
+class Task(Protocol):
+    async def run(self) -> None:
+        """Work until cancelled."""
+
+    async def drain(self) -> None:
+        """Commit what is worth keeping. `run` is cancelled as soon as this returns."""
+
+    def readings(self) -> Iterable[Reading]: ...
+
+
+class Writer(Protocol):
+    """A task's view of its shard. If a commit fails, the task is cancelled and starts afresh."""
+
+    def state_of(self, task: TaskId) -> Mapping[str, bytes]:
+        """The task's state as it will be once its queued commits are durable."""
+
+    def queue(self, task: TaskId, commit: Commit) -> None: ...
+
+    async def flush(self) -> None:
+        """Wait until everything queued so far is durable."""
+
+    async def room(self) -> None:
+        """Wait until the queue is short enough to fetch more work."""
+
+
+class Published(NamedTuple):
+    """The last record of a feed."""
+
+    partition: int
+    sequence: int
+
+
+class Survey(Protocol):
+    """What the whole store knows, for a task that must not mistake itself for a new one."""
+
+    async def ensure_new(self, task: TaskId, claims: Collection[str]) -> None:
+        """Raise `Blocked` if other state has the task's name, or is unused and shares a claim."""
+
+    async def ensure_alone(self, task: TaskId, claim: str) -> None:
+        """Raise `Blocked` if any other task has this claim."""
+
+    async def published_before_state(self, topic: str, feed: str) -> Published | None:
+        """What the feed published under a state that has since been lost."""
+
+
+@dataclass
+class Context:
+    id: TaskId
+    store: Store
+    topics: OwnTopics
+    writer: Writer
+    survey: Survey
+    metrics: Metrics
+    log: FilteringBoundLogger
+    condition: Condition = STARTING
+
+    @property
+    def state(self) -> Mapping[str, bytes]:
+        return self.writer.state_of(self.id)
+
+    def queue(self, commit: Commit) -> None:
+        self.writer.queue(self.id, commit)
+
+    async def commit(self, commit: Commit) -> None:
+        self.queue(commit)
+        await self.writer.flush()
+
+    def report(self, condition: Condition) -> None:
+        """Show a condition, and log it when the state changes."""
+        previous, self.condition = self.condition, condition
+        if condition.state != previous.state:
+            log = self.log.info if condition in (STARTING, RUNNING) else self.log.warning
+            log(f"{self.id.kind} {condition.state}", **msgspec.to_builtins(condition))

@@ -1,0 +1,34 @@
+"""Serves the routes. The port that nobody chose gives way to a free one; a chosen one never does."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from yarl import URL
+
+from bridge.config import Config, ConfigError
+from bridge.runtime import Gateway
+from bridge.web import health
+
+
+@asynccontextmanager
+async def listening(gateway: Gateway, config: Config) -> AsyncIterator[URL]:
+    app = web.Application()
+    app.add_routes(health.routes(gateway))
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1.0)
+    await runner.setup()
+    try:
+        host, port = config.listen.host, config.listen.port
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            if "listen" in config.model_fields_set:
+                cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+                raise ConfigError(
+                    f"listen: cannot use {host}:{port}: {cause}. Choose another address."
+                ) from None
+            await web.TCPSite(runner, host, 0).start()
+        yield URL.build(scheme="http", host=host, port=runner.addresses[0][1])
+    finally:
+        await runner.cleanup()
