@@ -59,7 +59,7 @@ class _Repeat(_Body):
 class _Block(_Body):
     condition: Condition
     status: Status | None = None
-    details: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
+    details: dict[str, Any] = {}
 
 
 class _Pause(_Body):

@@ -24,7 +24,7 @@ class Refuse(_Fault, frozen=True):
     code: str
     status: Status | None = None
     retry_after: int | None = None
-    details: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
+    details: dict[str, Any] = {}
 
 
 class Garbage(_Fault, frozen=True):
@@ -32,7 +32,7 @@ class Garbage(_Fault, frozen=True):
 
     body: bytes = b"<html>Not JSON</html>"
     status: Status = 200
-    headers: dict[str, str] = {}  # noqa: RUF012
+    headers: dict[str, str] = {}
 
 
 class Reset(_Fault, frozen=True):

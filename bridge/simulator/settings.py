@@ -13,7 +13,7 @@ class Settings:
     page_size: int = 100
     repeats: float = 0  # the chance that an event is followed by a repeat of a recent one
     settle: float = 0  # seconds before an added or edited note is announced
-    padding: int = 170  # characters of filler, which bring an event to about 350 bytes
+    padding: int = 143  # characters of filler, which bring an event to about 350 bytes
     retention: float | None = None  # seconds for which a subscription keeps an event
     keep_events: int | None = None  # the most events that a subscription keeps
     seed: int = 0  # decides repeats, faults and traffic, but never an ID
