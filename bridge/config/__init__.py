@@ -3,6 +3,7 @@
 from bridge.config.errors import ConfigError
 from bridge.config.kafka import KafkaConfig, OAuth, Sasl, Tls
 from bridge.config.models import Account, Config, Feed, Limits, RepeatWindow
+from bridge.config.source import Source, load_file
 from bridge.config.values import Address
 
 __all__ = [
@@ -16,5 +17,7 @@ __all__ = [
     "OAuth",
     "RepeatWindow",
     "Sasl",
+    "Source",
     "Tls",
+    "load_file",
 ]

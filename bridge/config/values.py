@@ -118,6 +118,8 @@ def _secret(value: SecretStr) -> SecretStr:
 
 def _token(value: SecretStr) -> SecretStr:
     token = value.get_secret_value()
+    if token.startswith("$"):
+        raise ValueError("looks like a variable; in a file, write it with braces, as ${NAME}")
     if not _VISIBLE_ASCII.fullmatch(token) or token[0] in "\"'":
         raise ValueError(
             "cannot go in an HTTP header; give the token alone, with no 'Bearer', "

@@ -1,0 +1,205 @@
+"""From what a file says to what the models are given: variables, secrets' files and paths.
+
+The models' annotations steer the walk, so a new secret or path needs no code here. What comes from
+a variable or a file is text, and is never parsed or substituted again.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import SecretStr
+
+from bridge.config.document import Blank, Document, read_bounded
+from bridge.config.errors import HIDDEN, shown
+from bridge.config.kafka import Tls
+from bridge.config.section import Fault, Key, Section
+
+MAX_SECRET_BYTES = 65_536
+
+_FILE = "_file"
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
+_ESCAPE = "write $${ for a literal ${"
+_WORDS = re.compile(r"[a-z_-]{1,30}")
+
+
+class _Refused(Exception):
+    """One value is unusable. The walk notes why, and goes on."""
+
+
+def unread(reference: str) -> str:
+    """What stands in for a secret that is not read. Equal references still count as equal."""
+    return f"unread-{hashlib.sha256(reference.encode()).hexdigest()[:16]}"
+
+
+class Resolver:
+    def __init__(self, document: Document, reads_secret: Callable[[Key], bool]) -> None:
+        self.faults: list[Fault] = []
+        self.explained: set[Key] = set()
+        """The keys of which `faults` already says enough."""
+        self._document = document
+        self._folder = document.path.absolute().parent
+        self._reads_secret = reads_secret
+
+    def resolve(self, kind: Any, value: object, key: Key = ()) -> Any:
+        try:
+            return self._resolve(_bare(kind), value, key)
+        except _Refused as refusal:
+            self._note(key, str(refusal))
+            return None
+
+    def _resolve(self, kind: Any, value: object, key: Key) -> object:
+        if kind is Tls and isinstance(value, str):
+            return _text(value)
+        if _is_section(kind):
+            return self._section(kind, _entries(value), key)
+        if get_origin(kind) is dict:
+            entries = _entries(value).items()
+            item = get_args(kind)[1]
+            return {name: self.resolve(item, each, (*key, name)) for name, each in entries}
+        if get_origin(kind) is tuple and isinstance(value, list):
+            item = get_args(kind)[0]
+            return [self.resolve(item, each, (*key, n)) for n, each in enumerate(value)]
+        if kind is SecretStr:
+            return self._secret(value, key)
+        if kind is Path:
+            return self._path(value, key)
+        return _text(value)
+
+    def _section(self, model: type[Section], given: Mapping[str, object], key: Key) -> object:
+        kinds = _kinds(model)
+        given = {
+            name: value
+            for name, value in given.items()
+            if name not in kinds or not _is_left_out(kinds[name], value)
+        }
+        resolved = {}
+        for name, value in given.items():
+            if name not in kinds:
+                self._note_unknown(kinds, name, value, key)
+                continue
+            field = name if name in model.model_fields else name.removesuffix(_FILE)
+            if field != name and field in given:
+                self._note((*key, name), f"is given besides {field}; keep one of the two")
+                continue
+            resolved[field] = self.resolve(kinds[name], value, (*key, name))
+            if (*key, name) in self.explained:
+                self.explained.add((*key, field))
+        return resolved
+
+    def _secret(self, value: object, key: Key) -> str:
+        written = _single(value)
+        in_file = str(key[-1]).endswith(_FILE)
+        if not self._reads_secret(key) and (in_file or "${" in written):
+            return unread(_substitute(written, lambda name: f"${name}"))
+        # Amid other text, what looks like a variable's name may be a part of the secret.
+        text = _text(written, name_variables=bool(_REFERENCE.fullmatch(written)))
+        if not in_file:
+            return text
+        content = self._read(text, MAX_SECRET_BYTES)
+        try:
+            return content.decode("utf-8-sig").strip()
+        except UnicodeDecodeError:
+            raise _Refused("names a file that is not UTF-8; save the secret as UTF-8") from None
+
+    def _path(self, value: object, key: Key) -> Path:
+        text = _text(value)
+        if str(key[-1]).endswith(_FILE) and self._reads_secret(key):
+            self._read(text, 64 * MAX_SECRET_BYTES)
+        return self._located(text)
+
+    def _read(self, text: str, limit: int) -> bytes:
+        try:
+            return read_bounded(self._located(text), limit)
+        except OSError as error:
+            # The path is not shown: it may be the secret itself.
+            raise _Refused(
+                f"names a file that cannot be read ({error.strerror}); "
+                f"give a file's path, not its content, in full or from {self._folder}"
+            ) from None
+
+    def _located(self, text: str) -> Path:
+        if not text or "\0" in text or "\n" in text:
+            raise _Refused("write a path, on one line")
+        return self._folder / os.path.expanduser(text)  # noqa: PTH111 (pathlib's may raise)
+
+    def _note_unknown(self, kinds: Mapping[str, Any], name: str, value: object, key: Key) -> None:
+        nearest = get_close_matches(name[:50].lower().partition(":")[0], kinds, n=1)
+        if nearest:
+            fix = f"did you mean {nearest[0]}?"
+            self.explained.add((*key, nearest[0].removesuffix(_FILE)))
+        else:
+            fix = f"check its indentation; the keys here are {', '.join(kinds)}"
+        # A comma in {password: a,b} makes a key with no value of the secret's second half.
+        if not nearest and (value is Blank.BLANK or not _WORDS.fullmatch(name)):
+            self._document.lines[(*key, HIDDEN)] = self._document.line_of((*key, name))
+            name = HIDDEN
+        self._note((*key, name), f"is not a known key; {fix}")
+
+    def _note(self, key: Key, text: str) -> None:
+        self.faults.append((key, text))
+        self.explained.add(key)
+
+
+def _text(value: object, *, name_variables: bool = True) -> str:
+    def look_up(name: str) -> str:
+        if name not in os.environ:
+            variable = shown(name) if name_variables else HIDDEN
+            raise _Refused(f"the environment variable {variable} is not set; set it, or {_ESCAPE}")
+        return os.environ[name]
+
+    return _substitute(_single(value), look_up).strip()
+
+
+def _substitute(text: str, look_up: Callable[[str], str]) -> str:
+    def replacement(match: re.Match[str]) -> str:
+        if match[0] == "$${":
+            return "${"
+        if not match[1]:
+            raise _Refused(f"write a variable as ${{NAME}}, with no default, or {_ESCAPE}")
+        return look_up(match[1])
+
+    return _REFERENCE.sub(replacement, text)
+
+
+def _single(value: object) -> str:
+    if not isinstance(value, str):
+        raise _Refused("write a single value here, in quotes if it starts with [ or {")
+    return value
+
+
+def _entries(value: object) -> Mapping[str, object]:
+    if value is None or value is Blank.BLANK:
+        return {}
+    if not isinstance(value, dict):
+        raise _Refused("write a section here: lines of 'key: value', not a list or a single value")
+    return value
+
+
+def _is_left_out(kind: Any, value: object) -> bool:
+    """A bare `tls:` or `kafka:` asks for the section: to ignore it would be the unsafe guess."""
+    return value is None or (value is Blank.BLANK and not _is_section(kind))
+
+
+def _is_section(kind: Any) -> bool:
+    return get_origin(kind) is None and issubclass(kind, Section)
+
+
+def _bare(kind: Any) -> Any:
+    """The type without its validators and without `| None`."""
+    while get_origin(kind) in (Annotated, Union, UnionType):
+        kind = get_args(kind)[0]
+    return kind
+
+
+@cache
+def _kinds(model: type[Section]) -> Mapping[str, Any]:
+    """The keys that a section may have in a file, and their types."""
+    kinds = {name: _bare(field.annotation) for name, field in model.model_fields.items()}
+    return kinds | {name + _FILE: kind for name, kind in kinds.items() if kind is SecretStr}

@@ -1,0 +1,118 @@
+"""Where a configuration comes from. Each load reads afresh; a problem names where it was given."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from bridge.config.document import Document, read_document
+from bridge.config.errors import ConfigError, dotted, faults_of
+from bridge.config.models import Config
+from bridge.config.resolve import Resolver, unread
+from bridge.config.section import Fault, Key
+
+TOKEN_VARIABLE = "THREADPAGE_TOKEN"
+FEED_VARIABLE = "THREADPAGE_FEED_ID"
+
+_ACCOUNT = ("accounts", "default")
+_FEED = (*_ACCOUNT, "feeds", "default")
+_TOKEN = (*_ACCOUNT, "token")
+_NO_TOKEN = "is not set; set it to a ThreadPage token, or name a configuration file with -c"
+
+
+class _Setting(NamedTuple):
+    """A value given outside a file."""
+
+    origin: str
+    key: Key
+    value: object
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file or, with no `path`, the environment; and the flags, as they were typed."""
+
+    path: Path | None = None
+    kafka: str | None = field(default=None, repr=False)
+    events: str | None = None
+    api_url: str | None = field(default=None, repr=False)
+    data_dir: Path | None = None
+    listen: str | None = None
+
+    def load(self, secrets: bool = True) -> Config:
+        """Without `secrets`, none is read or needed, and stand-ins take their place."""
+        return self._load(lambda key: secrets)
+
+    def load_store(self) -> Config:
+        """With Kafka's secrets alone: enough to open the store, not to call ThreadPage."""
+        return self._load(lambda key: key[0] == "kafka")
+
+    def _load(self, reads_secret: Callable[[Key], bool]) -> Config:
+        settings = list(self._overrides())
+        document = read_document(self.path) if self.path else None
+        data: dict[str, Any] | None = {}
+        faults: list[Fault] = []
+        explained: set[Key] = set()
+        if document:
+            resolver = Resolver(document, reads_secret)
+            data = resolver.resolve(Config, document.data)
+            faults, explained = document.faults + resolver.faults, resolver.explained
+        else:
+            token = os.environ.get(TOKEN_VARIABLE, "") if reads_secret(_TOKEN) else unread("")
+            settings += self._lone_feed(token.strip())
+            if not token:
+                faults, explained = [(_TOKEN, _NO_TOKEN)], {_TOKEN}
+        if data is not None:
+            for setting in settings:
+                _put(data, setting)
+            try:
+                config = Config.model_validate(data)
+            except ValidationError as error:
+                faults += [each for each in faults_of(error) if not _within(each[0], explained)]
+            else:
+                if not faults:
+                    return config
+        if document:
+            faults.sort(key=lambda fault: document.line_of(fault[0]))
+        raise ConfigError(*(f"{_place(key, settings, document)}: {text}" for key, text in faults))
+
+    def _overrides(self) -> Iterator[_Setting]:
+        yield _Setting("--listen", ("listen",), self.listen)
+        yield _Setting("--data-dir", ("data_dir",), self.data_dir and self.data_dir.absolute())
+        yield _Setting("--kafka", ("kafka", "bootstrap_servers"), self.kafka)
+
+    def _lone_feed(self, token: str) -> Iterator[_Setting]:
+        subscription_id = os.environ.get(FEED_VARIABLE, "").strip() or None
+        yield _Setting(TOKEN_VARIABLE, _TOKEN, token)
+        yield _Setting(FEED_VARIABLE, (*_FEED, "subscription_id"), subscription_id)
+        yield _Setting("--api-url", (*_ACCOUNT, "api_url"), self.api_url)
+        yield _Setting("--events", (*_FEED, "event_types"), self.events)
+
+
+def load_file(path: Path | str, *, secrets: bool = True) -> Config:
+    return Source(Path(path)).load(secrets)
+
+
+def _put(data: dict[Any, Any], setting: _Setting) -> None:
+    if setting.value is None:
+        return
+    *sections, name = setting.key
+    for section in sections:
+        data[section] = data.get(section) or {}
+        data = data[section]
+    data[name] = setting.value
+
+
+def _within(key: Key, keys: set[Key]) -> bool:
+    return any(key[:length] in keys for length in range(1, len(key) + 1))
+
+
+def _place(key: Key, settings: list[_Setting], document: Document | None) -> str:
+    for setting in settings:
+        if setting.value is not None and _within(key, {setting.key}):
+            return setting.origin
+    line = f"{document.path}:{document.line_of(key)}" if document else ""
+    return ": ".join(filter(None, [line, dotted(key)]))
