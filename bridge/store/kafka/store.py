@@ -1,0 +1,76 @@
+"""The store on Kafka. No topic is written to before its settings have been verified."""
+
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+
+import structlog
+from aiokafka import errors
+
+from bridge.config import KafkaConfig
+from bridge.store.kafka.admin import create_topic, describe_topic
+from bridge.store.kafka.brokers import Brokers, persist
+from bridge.store.kafka.layout import settle_layout
+from bridge.store.kafka.log import KafkaLog
+from bridge.store.kafka.plan import layout_id, plan_topic, shard_id_prefix
+from bridge.store.kafka.rules import Finding, judge
+from bridge.store.kafka.security import Security
+from bridge.store.kafka.shard import open_writer
+from bridge.store.kafka.shared import SharedLookup
+from bridge.store.seam import Log, Refused, Shard, Topic
+from bridge.store.topics import OwnTopics
+
+logger = structlog.get_logger()
+
+
+class KafkaStore:
+    shard_count: int
+    created_at: float
+
+    def __init__(self, name: str, config: KafkaConfig) -> None:
+        self._name = name
+        self._config = config
+        self._brokers = Brokers(config.bootstrap_servers, Security(config))
+        self._topics: dict[str, Topic] = {}
+        self._look_up = SharedLookup(self._remember)
+        self._warned: set[Finding] = set()
+        self.log: Log = KafkaLog(self._brokers)
+
+    async def aclose(self) -> None:
+        self._brokers.close()
+
+    async def prepare(self) -> None:
+        self._topics = {}
+        own = OwnTopics(self._name)
+        topics = {name: await self.topic(name) for name in own.compacted}
+        writer = partial(open_writer, self._brokers, layout_id(self._name), self.topic)
+        layout = await settle_layout(self.log, own.state, topics[own.state].partitions, writer)
+        self.shard_count, self.created_at = layout.shards, layout.created_at
+
+    async def topic(self, name: str) -> Topic:
+        return self._topics.get(name) or await self._look_up(name)
+
+    def open_shard(self, number: int) -> AbstractAsyncContextManager[Shard]:
+        return open_writer(self._brokers, f"{shard_id_prefix(self._name)}{number}", self.topic)
+
+    async def _remember(self, name: str) -> Topic:
+        topics = self._topics  # a lookup that `prepare` overtakes must not fill the new cache
+        if name not in topics:
+            topics[name] = await persist(f"prepare the topic {name}", partial(self._ensure, name))
+        return topics[name]
+
+    async def _ensure(self, name: str) -> Topic:
+        planned = plan_topic(self._name, self._config, name, await self._brokers.count())
+        found = await describe_topic(self._brokers, name)
+        if found is None and self._config.create_topics:
+            await create_topic(self._brokers, planned)
+            found = await describe_topic(self._brokers, name)
+            if found is None:
+                raise errors.UnknownTopicOrPartitionError("the brokers do not know it yet")
+        for finding in judge(planned, found):
+            if finding.level == "error":
+                raise Refused(finding.message)
+            if finding not in self._warned:
+                self._warned.add(finding)
+                logger.warning(finding.message)
+        assert found, "a missing topic is an error"
+        return Topic(found.partitions, found.max_batch_bytes)
