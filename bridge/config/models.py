@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import platformdirs
 from pydantic import Field, SecretStr, model_validator
@@ -112,7 +112,7 @@ class Config(Section):
     def _resolved(self) -> Iterator[tuple[Key, Feed]]:
         for account_name, account in self.accounts.items():
             for name, settings in (account.feeds or {account_name: FeedSettings()}).items():
-                values = vars(settings) | {
+                values: dict[str, Any] = vars(settings) | {
                     "name": name,
                     "account": account_name,
                     "api_url": account.api_url,
