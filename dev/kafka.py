@@ -1,0 +1,236 @@
+"""A real Apache Kafka cluster on loopback, which leaves no process and no data behind.
+
+`python -m dev.kafka` runs the tests' broker in the foreground.
+"""
+
+import base64
+import signal
+import socket
+import tempfile
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+import click
+
+from dev import toolchain
+from dev.leash import Leashed
+from dev.toolchain import ToolError
+
+HOST = "127.0.0.1"
+START_SECONDS = 120
+STOP_SECONDS = 30
+
+# A quick start and little memory, at the price of peak throughput.
+LIGHT_JVM = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
+# What Kafka's own start script uses.
+FULL_SPEED_JVM = (
+    *("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"),
+    *("-XX:InitiatingHeapOccupancyPercent=35", "-XX:MaxInlineLevel=15"),
+)
+
+# Housekeeping that a test would otherwise wait minutes for.
+TEST_SETTINGS: Mapping[str, object] = {
+    "log.cleaner.backoff.ms": 500,
+    "log.initial.task.delay.ms": 500,
+    "log.retention.check.interval.ms": 500,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+}
+
+LOGGING = """\
+appender.out.type=Console
+appender.out.name=out
+appender.out.layout.type=PatternLayout
+appender.out.layout.pattern=%d %p %c{1} %m%n
+rootLogger.level=WARN
+rootLogger.appenderRef.out.ref=out
+logger.server.name=kafka.server.KafkaRaftServer
+logger.server.level=INFO
+"""
+STARTED = b"Kafka Server started"
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+class Node:
+    """A broker that is also a controller. Its data and ports outlast `kill` and `stop`."""
+
+    def __init__(self, number: int, port: int, folder: Path, jvm: Sequence[str]) -> None:
+        self.number = number
+        self.port = port
+        self.log = folder / "output.log"
+        self._folder = folder
+        self._jvm = jvm
+        self._process: Leashed | None = None
+
+    @property
+    def pid(self) -> int:
+        return self._running().pid
+
+    def start(self) -> None:
+        """Returns once it serves clients, which takes a majority of the cluster's nodes."""
+        self.launch()
+        self.wait_until_serving()
+
+    def stop(self) -> None:
+        """Shut down in order, handing leadership over."""
+        self._running().stop(STOP_SECONDS)
+
+    def kill(self) -> None:
+        if self._process:
+            self._process.kill()
+
+    def launch(self) -> None:
+        if self._process and self._process.status() is None:
+            raise ToolError(f"Kafka node {self.number} is already running")
+        self._java("kafka.Kafka", self._folder / "node.properties")
+
+    def wait_until_serving(self) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while STARTED not in self.log.read_bytes():
+            if self._running().status() is not None or time.monotonic() > deadline:
+                raise self._failure("did not start")
+            time.sleep(0.05)
+
+    def format(self, settings: Mapping[str, object], options: Sequence[str]) -> None:
+        self._folder.mkdir()
+        (self._folder / "log4j2.properties").write_text(LOGGING)
+        file = self._folder / "node.properties"
+        settings = {"log.dirs": self._folder / "data", **settings}
+        file.write_text("".join(f"{key}={_property(value)}\n" for key, value in settings.items()))
+        self._java("kafka.tools.StorageTool", "format", "--config", file, *options)
+        if self._running().wait(START_SECONDS):
+            raise self._failure("refused its settings")
+
+    def _java(self, *arguments: str | Path) -> None:
+        logging = f"-Dlog4j2.configurationFile={self._folder / 'log4j2.properties'}"
+        java = [toolchain.java(), *self._jvm, logging, "-cp", toolchain.jars("kafka") / "*"]
+        self.log.write_bytes(b"")
+        self._process = Leashed([*java, *arguments], self.log)
+
+    def _running(self) -> Leashed:
+        if self._process is None:
+            raise ToolError(f"Kafka node {self.number} was never started")
+        return self._process
+
+    def _failure(self, what: str) -> ToolError:
+        output = self.log.read_text(errors="replace")[-4000:]
+        return ToolError(f"Kafka node {self.number} {what}:\n{output}")
+
+
+class Cluster:
+    """`with Cluster() as cluster:` gives a cluster that serves at `cluster.bootstrap`.
+
+    `settings` go to every node. Each listens on its entry of `ports`, and sends clients to its
+    entry of `advertised_ports`, where a proxy may stand; nodes reach each other directly.
+    `listeners` adds to a single node more listeners, as name: (security protocol, port).
+    """
+
+    def __init__(
+        self,
+        nodes: int = 1,
+        settings: Mapping[str, object] | None = None,
+        *,
+        ports: Sequence[int] = (),
+        advertised_ports: Sequence[int] = (),
+        listeners: Mapping[str, tuple[str, int]] | None = None,
+        format_options: Sequence[str] = (),
+        full_speed: bool = False,
+    ) -> None:
+        spare = free_ports(3 * nodes)
+        self.ports = list(ports) or spare[:nodes]
+        self.advertised_ports = list(advertised_ports) or self.ports
+        if not len(self.ports) == len(self.advertised_ports) == nodes:
+            raise ValueError(f"give one port for each of the {nodes} nodes, or none")
+        self.bootstrap = ",".join(f"{HOST}:{port}" for port in self.advertised_ports)
+        self.nodes: list[Node] = []
+        self._internal_ports = spare[nodes : 2 * nodes]
+        self._controller_ports = spare[2 * nodes :]
+        self._settings = settings or {}
+        self._listeners = listeners or {}
+        self._format_options = format_options
+        self._jvm = FULL_SPEED_JVM if full_speed else LIGHT_JVM
+
+    def __enter__(self) -> Self:
+        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        options = [f"--cluster-id={cluster_id}", *self._format_options]
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kafka-")))
+            self.nodes = [
+                Node(number, port, folder / f"node-{number}", self._jvm)
+                for number, port in enumerate(self.ports)
+            ]
+            for node in self.nodes:
+                stack.callback(node.kill)
+                node.format(self._settings_of(node.number), options)
+                node.launch()
+            for node in self.nodes:
+                node.wait_until_serving()
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def _settings_of(self, number: int) -> Mapping[str, object]:
+        listeners = {
+            "CLIENT": ("PLAINTEXT", self.ports[number]),
+            "INTERNAL": ("PLAINTEXT", self._internal_ports[number]),
+            "CONTROLLER": ("PLAINTEXT", self._controller_ports[number]),
+            **self._listeners,
+        }
+        bound = {name: port for name, (_, port) in listeners.items()}
+        advertised = bound | {"CLIENT": self.advertised_ports[number]}
+        replicas = min(len(self.ports), 3)
+        return {
+            "node.id": number,
+            "process.roles": "broker,controller",
+            "controller.quorum.voters": ",".join(
+                f"{voter}@{HOST}:{port}" for voter, port in enumerate(self._controller_ports)
+            ),
+            "controller.listener.names": "CONTROLLER",
+            "inter.broker.listener.name": "INTERNAL",
+            "listeners": _addresses(bound),
+            "advertised.listeners": _addresses(advertised),
+            "listener.security.protocol.map": ",".join(
+                f"{name}:{protocol}" for name, (protocol, _) in listeners.items()
+            ),
+            "offsets.topic.replication.factor": replicas,
+            "offsets.topic.num.partitions": replicas,
+            "transaction.state.log.replication.factor": replicas,
+            "transaction.state.log.num.partitions": replicas,
+            "transaction.state.log.min.isr": replicas // 2 + 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "log.cleaner.dedupe.buffer.size": 16 << 20,  # the default takes 128 MiB of the heap
+            **self._settings,
+        }
+
+
+def _addresses(ports: Mapping[str, int]) -> str:
+    return ",".join(f"{name}://{HOST}:{port}" for name, port in ports.items())
+
+
+def _property(value: object) -> str:
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return text.replace("\n", "\\n")
+
+
+@click.command()
+@click.option("--port", default=19092, show_default=True)
+def main(port: int) -> None:
+    """Run a broker with the tests' settings until Ctrl-C."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), Cluster(settings=TEST_SETTINGS, ports=[port]) as cluster:
+        click.echo(f"Kafka is up. For tests: export BRIDGE_TEST_KAFKA={cluster.bootstrap}")
+        signal.pause()
+
+
+if __name__ == "__main__":
+    main()
