@@ -1,0 +1,159 @@
+"""`demo`: its count compares the simulator's ledger with what a reader of the log received."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, NamedTuple
+
+import click
+
+from bridge.cli.simulate import _Between
+from bridge.cli.tail import Follower
+
+if TYPE_CHECKING:
+    from bridge.config import Config
+    from bridge.simulator import Account, Simulator, Subscription
+    from bridge.store.seam import Entry
+
+FEED = "demo"
+REPEATS = 0.3
+START_SECONDS = 60.0
+DRAIN_SECONDS = 30.0
+LIMITED_RATE = 100  # events a second that fit into ThreadPage's limits, with their repeats
+_NO_LIMITS = {"calls_per_minute": 100_000, "token_calls_per_minute": 100_000}
+
+
+class Tally(NamedTuple):
+    sent: int
+    received: int
+    lost: int
+    doubled: int
+
+    @classmethod
+    def of(cls, ledger: Collection[str], received: Counter[str]) -> Tally:
+        total = received.total()
+        return cls(len(ledger), total, len(set(ledger) - received.keys()), total - len(received))
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {count}" for name, count in self._asdict().items())
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--kafka", metavar="HOST:PORT", help="Publish to this Kafka, not the embedded store.")
+@click.option("--seconds", type=_Between(0), metavar="N", help="End after N seconds of traffic.")
+@click.option("--rate", type=_Between(0, 5_000, min_open=True), default=2, help="Events a second.")
+@click.option("--listen", metavar="HOST:PORT", help="Where to serve health and metrics.")
+def demo(kafka: str | None, seconds: float | None, rate: float, listen: str | None) -> None:
+    """Watch simulated events pass through the gateway. Needs no token."""
+    from bridge.cli.process import configure_logging, run_until_signal
+
+    settings = {"kafka": kafka and {"bootstrap_servers": kafka}, "listen": listen}
+    given = {key: value for key, value in settings.items() if value is not None}
+    configure_logging()
+    with TemporaryDirectory(prefix="threadpage-bridge-") as folder:
+        tally = run_until_signal(lambda s: _demo(given | {"data_dir": folder}, rate, seconds, s))
+    click.echo(str(tally))
+    if tally.lost or tally.doubled:
+        raise click.exceptions.Exit(1)
+
+
+async def _demo(
+    settings: dict[str, object], rate: float, seconds: float | None, stop: asyncio.Event
+) -> Tally:
+    from bridge.cli.service import serve
+    from bridge.concurrency import race
+    from bridge.simulator import Limits, Simulator
+    from bridge.store import open_log
+
+    limited = rate <= LIMITED_RATE
+    async with Simulator(repeats=REPEATS, limits=Limits() if limited else None) as simulator:
+        token = simulator.add_account().add_token()
+        subscription = token.subscribe()
+        account = {
+            "api_url": simulator.api_url,
+            "token": token.secret,
+            "limits": {} if limited else _NO_LIMITS,
+            "feeds": {FEED: {"subscription_id": subscription.id}},
+        }
+        config = _configure(settings | {"accounts": {FEED: account}})
+        click.echo(_introduction(config, rate, limited))
+        show, finished = _Show(simulator, subscription), asyncio.Event()
+
+        async with open_log(config) as log:
+            follower = Follower(log, [config.feeds[FEED].topic], show.receive)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(serve(config, finished), name="gateway")
+                tasks.create_task(race(follower.follow(), finished.wait()), name="reader")
+                await race(show.send(token.account, rate, seconds), stop.wait())
+                await show.wait_for_the_rest()
+                finished.set()
+            if subscription.started:
+                await follower.catch_up()  # a double could be in the gateway's last commit
+        return Tally.of(subscription.ledger, show.received)
+
+
+class _Show:
+    """The two ends of the demo: what is sent to the gateway, and what comes out of it."""
+
+    def __init__(self, simulator: Simulator, subscription: Subscription) -> None:
+        self.received: Counter[str] = Counter()
+        self._simulator = simulator
+        self._subscription = subscription
+
+    async def send(self, account: Account, rate: float, seconds: float | None) -> None:
+        from bridge.simulator import steady_traffic
+
+        try:  # a feed begins at its first cursor, so earlier events would be nobody's to publish
+            await self._simulator.until(lambda: self._subscription.waiting, START_SECONDS)
+        except TimeoutError:
+            raise click.ClickException("the gateway did not start; its log says why") from None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await steady_traffic(account, rate)
+
+    async def receive(self, entries: Sequence[Entry]) -> None:
+        self.received.update(entry.key.decode() for entry in entries)
+        click.echo("".join(map(_line, entries)), nl=False)
+
+    async def wait_for_the_rest(self) -> None:
+        """Until every event is in, and the gateway has fetched the last repeats too."""
+        if sent := self._subscription.heard:
+            with suppress(TimeoutError):
+                await self._simulator.until(
+                    lambda: len(self.received) >= sent and self._subscription.waiting, DRAIN_SECONDS
+                )
+
+
+def _configure(settings: dict[str, object]) -> Config:
+    from pydantic import ValidationError
+
+    from bridge.config import Config
+
+    try:
+        return Config.model_validate({"name": f"demo-{secrets.token_hex(4)}", **settings})
+    except ValidationError as error:  # only --kafka and --listen come from the user
+        fault = error.errors()[0]
+        advice = fault["msg"].removeprefix("Value error, ")
+        raise click.BadParameter(advice, param_hint=f"--{fault['loc'][0]}") from None
+
+
+def _introduction(config: Config, rate: float, limited: bool) -> str:
+    where = "a temporary embedded store"
+    if config.kafka:
+        where = f"the Kafka topic {config.feeds[FEED].topic}"
+    return (
+        f"A simulated ThreadPage{'' if limited else ' without rate limits'} sends {rate:g} events "
+        "a second, and repeats some.\n"
+        f"The gateway publishes them to {where}.\n"
+        "Each line is an event as a read_committed consumer receives it. Ctrl-C ends the demo.\n"
+    )
+
+
+def _line(entry: Entry) -> str:
+    headers = {name: value.decode() for name, value in entry.headers}
+    return f"{int(headers['ce_sequence']):>6}  {headers['ce_type']:<14}  {headers['ce_id']}\n"
