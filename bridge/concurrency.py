@@ -15,7 +15,7 @@ def first_cause(error: Exception) -> Exception:
 async def race(*runners: Coroutine[Any, Any, object]) -> None:
     """Run until the first one ends, then cancel the others."""
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(each, name=each.__qualname__) for each in runners]
+        tasks = [group.create_task(each, name=repr(each)) for each in runners]
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in tasks:
             task.cancel()

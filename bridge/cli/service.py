@@ -12,6 +12,8 @@ log = structlog.get_logger()
 
 
 async def serve(config: Config, stop: asyncio.Event) -> None:
+    for caution in config.cautions():
+        log.warning(caution)
     gateway = Gateway(config)
     async with listening(gateway, config) as url:
         log.info("listening", url=str(url))

@@ -44,7 +44,8 @@ class Gateway:
     async def _prepare(self, store: Store) -> None:
         for failures in itertools.count(1):
             try:
-                return await store.prepare()
+                await store.prepare()
+                return
             except Unavailable as error:
                 log.warning("waiting for the store", error=str(error))
                 await asyncio.sleep(WAIT_FOR_STORE.after(failures))

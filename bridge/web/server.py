@@ -1,6 +1,5 @@
-"""Serves the routes. The port that nobody chose gives way to a free one; a chosen one never does."""
+"""Serves the routes. The default port gives way to a free one; a chosen one never does."""
 
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -24,9 +23,8 @@ async def listening(gateway: Gateway, config: Config) -> AsyncIterator[URL]:
             await web.TCPSite(runner, host, port).start()
         except OSError as error:
             if "listen" in config.model_fields_set:
-                cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
                 raise ConfigError(
-                    f"listen: cannot use {host}:{port}: {cause}. Choose another address."
+                    f"listen: cannot use {host}:{port}: {error.strerror}. Choose another address."
                 ) from None
             await web.TCPSite(runner, host, 0).start()
         yield URL.build(scheme="http", host=host, port=runner.addresses[0][1])
