@@ -51,12 +51,17 @@ class Tally(NamedTuple):
 def demo(kafka: str | None, seconds: float | None, rate: float, listen: str | None) -> None:
     """Watch simulated events pass through the gateway. Needs no token."""
     from bridge.cli.process import configure_logging, run_until_signal
+    from bridge.concurrency import first_cause
 
     settings = {"kafka": kafka and {"bootstrap_servers": kafka}, "listen": listen}
-    given = {key: value for key, value in settings.items() if value is not None}
+    given: dict[str, object] = {key: value for key, value in settings.items() if value is not None}
     configure_logging()
     with TemporaryDirectory(prefix="threadpage-bridge-") as folder:
-        tally = run_until_signal(lambda s: _demo(given | {"data_dir": folder}, rate, seconds, s))
+        given["data_dir"] = folder
+        try:
+            tally = run_until_signal(lambda stop: _demo(given, rate, seconds, stop))
+        except ExceptionGroup as errors:
+            raise first_cause(errors) from None  # click ends quietly on a bare BrokenPipeError
     click.echo(str(tally))
     if tally.lost or tally.doubled:
         raise click.exceptions.Exit(1)

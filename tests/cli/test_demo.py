@@ -1,5 +1,6 @@
 """`demo` as a process, and the consumer that the manual prints, on what the demo published."""
 
+import asyncio
 import os
 import re
 import signal
@@ -41,6 +42,18 @@ async def test_ctrl_c_ends_it_with_a_clean_count_and_no_files_left(tmp_path):
     assert process.returncode == 0, errors
     assert len(ids_of_a_clean_run(output + rest.decode())) >= 5
     assert not list(tmp_path.iterdir())
+
+
+async def test_a_closed_pipe_ends_it_without_a_traceback():
+    reading, writing = os.pipe()
+    async with demo("--rate", "50", stdout=writing) as process:
+        os.close(writing)
+        await asyncio.to_thread(os.read, reading, 1)
+        os.close(reading)
+        _, errors = await process.communicate()
+
+    assert process.returncode == 1
+    assert b"BrokenPipeError" not in errors
 
 
 async def test_the_manuals_consumer_reads_what_the_demo_published_to_kafka(kafka):
