@@ -22,6 +22,7 @@ _NODE_BYTES = 32
 
 _NULLS = ("null", "Null", "NULL", "~")
 _MERGE = "<<"
+_SPACES = "use plain spaces in place of tabs and no-break spaces"
 _QUOTE = "put a value in quotes if it starts with a sign, holds ': ', or holds ${...} in brackets"
 
 
@@ -74,7 +75,7 @@ def _syntax_problem(path: Path, error: yaml.MarkedYAMLError) -> str:
     )
     return (
         f"{path}:{line}: is not valid YAML ({error.problem}{since}); "
-        f"indent evenly with spaces, write 'key: value', and {_QUOTE}"
+        f"indent evenly, write 'key: value', {_SPACES}, and {_QUOTE}"
     )
 
 
@@ -128,7 +129,9 @@ class _Builder:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._refusal(event, f"a key must be plain text; {_QUOTE}")
             self._grow(event, _NODE_BYTES + len(event.value))
-            name = event.value.strip()
+            name = event.value
+            if "\N{NO-BREAK SPACE}" in name:  # it looks like indentation, but is none
+                raise self._refusal(event, _SPACES)
             if name in own:
                 first = self._document.line_of((*key, name))
                 fault = f"is written twice, first on line {first}; keep one"

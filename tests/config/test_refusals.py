@@ -74,6 +74,7 @@ def test_every_problem_is_listed_once_with_its_place_and_fix(refusal, tmp_path):
         (ACCOUNT + "<<: a", "alias of a section"),
         (ACCOUNT + "[a]: b", "a key must be plain text"),
         ("accounts:\n\tacme:", ":2: is not valid YAML"),
+        (ACCOUNT + "\N{NO-BREAK SPACE}name: a", ":2: use plain spaces"),
         (b"name: caf\xe9\n", "save it as UTF-8"),
         (account("token_file: t"), "keep one of the two"),
         (account("api_url: thread.page/api"), "starting with https://"),

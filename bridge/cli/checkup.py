@@ -1,0 +1,136 @@
+"""What `check` asks of the store and of ThreadPage: only what a running gateway cannot notice.
+
+A read with no cursor and no wait moves nothing, and does not take over a waiting poll.
+"""
+
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from typing import NamedTuple
+from uuid import uuid4
+
+import aiohttp
+from pydantic import SecretStr
+
+from bridge.config import Config, Feed, Limits
+from bridge.feeds.conditions import condition_of
+from bridge.metrics import Metrics
+from bridge.store import open_log
+from bridge.store.kafka import Finding, diagnose
+from bridge.store.seam import StoreError
+from bridge.store.sqlite.database import path_of
+from bridge.store.topics import OwnTopics
+from bridge.threadpage import Client, Failure, Scheduler, open_session
+from bridge.threadpage.budget import STEADY_SHARE
+from bridge.threadpage.failure import UNREACHABLE
+
+# A feed sits these out, so its own advice is to do nothing.
+_PASSING = {
+    "retrying": "Check api_url and the network, then run check again.",
+    "rate_limited": "Run check again later.",
+}
+
+
+class _Probe(NamedTuple):
+    subject: str
+    feed: Feed
+
+
+async def examine(config: Config) -> AsyncIterator[Finding]:
+    if config.kafka:
+        topics = {feed.topic for feed in config.feeds.values()}
+        for finding in await diagnose(config.name, config.kafka, topics):
+            yield finding
+    else:
+        yield await _examine_embedded(config)
+    probes = defaultdict(list)
+    for probe in _probes(config.feeds.values()):
+        probes[probe.feed.account].append(probe)
+    async with open_session() as session:
+        for name, account in config.accounts.items():
+            async for finding in _examine_account(session, account.limits, probes[name]):
+                yield finding
+
+
+async def _examine_embedded(config: Config) -> Finding:
+    folder, file = config.data_dir, path_of(config.name, config.data_dir)
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    remedy = "set data_dir to a folder that you can write to"
+    if not (os.access(nearest, os.W_OK | os.X_OK) and nearest.is_dir()):
+        return Finding("error", f"{nearest} is not a writable folder; {remedy}")
+    if not file.exists():
+        return Finding("ok", f"the embedded store will be created in {folder}")
+    if not os.access(file, os.R_OK | os.W_OK):
+        return Finding("error", f"{file} is not writable; change its owner, or {remedy}")
+    try:
+        async with open_log(config) as log:
+            await log.extents(OwnTopics(config.name).state)
+    except StoreError as error:
+        return Finding("error", str(error))
+    return Finding("ok", f"the embedded store in {folder} is usable")
+
+
+def _probes(feeds: Iterable[Feed]) -> Iterator[_Probe]:
+    """One for each given subscription, and one for each token that has none."""
+    by_token: dict[SecretStr, list[Feed]] = defaultdict(list)
+    for feed in feeds:
+        by_token[feed.token].append(feed)
+    for first, *others in by_token.values():
+        given = [feed for feed in (first, *others) if feed.subscription_id]
+        for feed in given:
+            yield _Probe(f"the token and subscription of feed {feed.name}", feed)
+        if not given:
+            more = f" and {len(others)} more" if others else ""
+            yield _Probe(f"the token of feed {first.name}{more}", first)
+
+
+async def _examine_account(
+    session: aiohttp.ClientSession, limits: Limits, probes: Sequence[_Probe]
+) -> AsyncIterator[Finding]:
+    scheduler = Scheduler(spare_limits(limits, [probe.feed.token for probe in probes]))
+    metrics = Metrics()
+    unreachable = False
+    for subject, feed in probes:
+        client = Client(session, scheduler, metrics, feed.account, feed.api_url, feed.token)
+        if unreachable:
+            yield Finding("error", f"{subject}: not checked, as ThreadPage is unreachable")
+        elif seconds := math.ceil(client.held_for()):
+            yield Finding("error", f"{subject}: not checked, rate limited for {seconds} s")
+        else:
+            answer = await client.read(feed.subscription_id or str(uuid4()))
+            failure = answer if isinstance(answer, Failure) else None
+            unreachable = failure is not None and failure.code == UNREACHABLE
+            if failure is None or (failure.code == "not_found" and not feed.subscription_id):
+                yield Finding("ok", f"{subject}: accepted")
+            else:
+                yield Finding("error", f"{subject}: {_explain(failure)}")
+
+
+def spare_limits(limits: Limits, tokens: Sequence[SecretStr]) -> Limits:
+    """The pace for one call with each of `tokens`.
+
+    A few calls fit in what a busy gateway leaves of a minute; more are slowed to that share.
+    """
+
+    def share(limit: int, calls: int) -> int:
+        spare = max(1, int(limit * (1 - STEADY_SHARE)))
+        return limit if calls <= spare else spare
+
+    most_on_a_token = max(Counter(tokens).values())
+    return Limits(
+        calls_per_minute=share(limits.calls_per_minute, len(tokens)),
+        token_calls_per_minute=share(limits.token_calls_per_minute, most_on_a_token),
+    )
+
+
+def _explain(failure: Failure) -> str:
+    condition = condition_of(failure)
+    who = "The account's owner must act. " if condition.who == "owner" else ""
+    lines = [
+        condition.error,
+        f"{who}{_PASSING.get(condition.state, condition.advice)}",
+        condition.manage_url,
+        condition.diagnostic_id and f"diagnostic_id: {condition.diagnostic_id}",
+    ]
+    return "\n".join(filter(None, lines))
