@@ -4,13 +4,15 @@
 """
 
 import base64
+import random
 import signal
 import socket
 import tempfile
 import time
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -54,9 +56,17 @@ STARTED = b"Kafka Server started"
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+    """Below the range that the system hands out, so that they stay free while a node is down."""
+    candidates = random.SystemRandom().sample(range(20_000, 32_000), 100 + count)
+    return list(islice(filter(_is_free, candidates), count))
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError:
+        return False
+    return True
 
 
 class Node:
@@ -111,9 +121,9 @@ class Node:
 
     def _java(self, *arguments: str | Path) -> None:
         logging = f"-Dlog4j2.configurationFile={self._folder / 'log4j2.properties'}"
-        java = [toolchain.java(), *self._jvm, logging, "-cp", toolchain.jars("kafka") / "*"]
+        options = [*self._jvm, logging, "-cp", str(toolchain.jars("kafka") / "*")]
         self.log.write_bytes(b"")
-        self._process = Leashed([*java, *arguments], self.log)
+        self._process = Leashed([toolchain.java(), *options, *arguments], self.log)
 
     def _running(self) -> Leashed:
         if self._process is None:
@@ -222,12 +232,24 @@ def _property(value: object) -> str:
     return text.replace("\n", "\\n")
 
 
+@contextmanager
+def until_interrupted() -> Iterator[None]:
+    """Ctrl-C and SIGTERM end the block quietly. A tool's failure ends the command."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    except ToolError as error:
+        raise SystemExit(f"Error: {error}") from None
+
+
 @click.command()
 @click.option("--port", default=19092, show_default=True)
 def main(port: int) -> None:
     """Run a broker with the tests' settings until Ctrl-C."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), Cluster(settings=TEST_SETTINGS, ports=[port]) as cluster:
+    if not _is_free(port):
+        raise click.BadParameter(f"{port} is in use; choose another", param_hint="--port")
+    with until_interrupted(), Cluster(settings=TEST_SETTINGS, ports=[port]) as cluster:
         click.echo(f"Kafka is up. For tests: export BRIDGE_TEST_KAFKA={cluster.bootstrap}")
         signal.pause()
 

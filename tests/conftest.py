@@ -1,13 +1,19 @@
-"""Fixtures for every test. A broker is started when a test first needs it."""
+"""Fixtures for every test. A run has one shared broker, started when a test first needs it."""
 
 import os
+import re
+import socket
 import uuid
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from dev.kafka import TEST_SETTINGS, Cluster
+from dev.secure_kafka import SecureCluster
+from dev.shared_kafka import borrow_broker, lend_broker
+
+pytest_plugins = ["tests.harness"]
 
 settings.register_profile(
     "quick",
@@ -18,18 +24,48 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+LENDER = pytest.StashKey[str]()
+
 
 class Broker(NamedTuple):
     bootstrap: str
 
 
+def pytest_configure(config):
+    """The broker belongs to the main process, which outlives every xdist worker."""
+    if hasattr(config, "workerinput"):
+        config.stash[LENDER] = config.workerinput["lender"]
+    else:
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        config.stash[LENDER] = stack.enter_context(lend_broker())
+
+
+def pytest_configure_node(node):
+    node.workerinput["lender"] = node.config.stash[LENDER]
+
+
 @pytest.fixture(scope="session")
-def kafka():
-    if given := os.environ.get("BRIDGE_TEST_KAFKA"):
-        yield Broker(given)
-        return
-    with Cluster(settings=TEST_SETTINGS) as cluster:
-        yield Broker(cluster.bootstrap)
+def kafka(pytestconfig):
+    given = os.environ.get("BRIDGE_TEST_KAFKA")
+    if not given:
+        return Broker(borrow_broker(pytestconfig.stash[LENDER]))
+    advice = f"BRIDGE_TEST_KAFKA={given}: unset it, or run `make kafka` and use what it prints"
+    address = re.fullmatch(r"(127\.0\.0\.1|localhost):(\d+)", given)
+    if not address:  # tests create and delete topics, which must never happen to a real cluster
+        pytest.fail(f"not a loopback HOST:PORT in {advice}", pytrace=False)
+    try:
+        socket.create_connection(address.groups(), timeout=10).close()
+    except OSError:
+        pytest.fail(f"no broker at {advice}", pytrace=False)
+    return Broker(given)
+
+
+@pytest.fixture(scope="session")
+def secure_kafka():
+    """One for each worker that asks: mark its tests `xdist_group("secure_kafka")`."""
+    with SecureCluster() as cluster:
+        yield cluster
 
 
 @pytest.fixture
