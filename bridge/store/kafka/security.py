@@ -3,9 +3,10 @@
 import ssl
 from typing import Any
 
+import aiokafka.conn
 from aiokafka import errors
 from aiokafka.abc import AbstractTokenProvider
-from aiokafka.conn import AIOKafkaConnection, create_conn
+from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator, create_conn
 
 from bridge.config import KafkaConfig
 from bridge.oauth import TokenRefused, TokenSource, TokenUnavailable
@@ -27,6 +28,18 @@ class _Tokens(AbstractTokenProvider):
             raise Refused(f"kafka.sasl.oauth: {error}") from None
         except TokenUnavailable as error:
             raise Unavailable(f"kafka.sasl.oauth: {error}") from None
+
+
+class _Bearer(OAuthAuthenticator):
+    async def step(self, payload: bytes | None) -> Any:
+        """A broker rejects a token by a challenge (RFC 7628), which aiokafka takes for success."""
+        if payload:
+            self._sasl_oauth_token_provider.source.invalidate()
+            raise errors.SaslAuthenticationFailed("the broker rejected the token")
+        return await super().step(payload)  # type: ignore[no-untyped-call]
+
+
+aiokafka.conn.OAuthAuthenticator = _Bearer  # type: ignore[misc]
 
 
 class Security:
@@ -66,8 +79,6 @@ class Security:
                 "check kafka.tls.ca_file and the broker's name"
             ) from None
         except errors.SaslAuthenticationFailed:
-            if self._tokens:
-                self._tokens.source.invalidate()
             raise Refused(f"{broker} rejected the credentials: check kafka.sasl") from None
         except (errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError):
             raise Refused(
