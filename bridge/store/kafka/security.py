@@ -36,7 +36,7 @@ class _Bearer(OAuthAuthenticator):
         if payload:
             self._sasl_oauth_token_provider.source.invalidate()
             raise errors.SaslAuthenticationFailed("the broker rejected the token")
-        return await super().step(payload)  # type: ignore[no-untyped-call]
+        return await super().step(payload)
 
 
 aiokafka.conn.OAuthAuthenticator = _Bearer  # type: ignore[misc]
