@@ -10,7 +10,7 @@ from bridge.store.seam import Fenced, Refused, StoreError
 from bridge.task import TaskId
 
 ALONE_AT = 2  # strikes. One failure is most often the broker's, and says nothing about a task
-STOPPED_AT = 4
+STOPPED_AT = 4  # not on the first refusal: opening again learns a topic's new limits
 STOPPED_SECONDS = 60.0
 
 
@@ -40,12 +40,12 @@ class Suspects:
         """`written` has the topics of each task in the transaction."""
         if isinstance(error, Fenced):
             return
-        certain = isinstance(error, Refused)
+        weight = ALONE_AT if isinstance(error, Refused) else 1
         for task, topics in written.items():
             before = self._strikes.get(task, _Strikes(0, frozenset()))
-            number = before.number + (ALONE_AT if certain else 1)
+            number = before.number + weight
             self._strikes[task] = _Strikes(number, before.topics | topics)
-            if len(written) == 1 and (certain or number >= STOPPED_AT):
+            if len(written) == 1 and number >= STOPPED_AT:
                 self._stopped[task] = Sentence(now + STOPPED_SECONDS, str(error))
 
     def succeeded(self, written: Mapping[TaskId, Set[str]]) -> None:

@@ -10,7 +10,9 @@ STALL_SECONDS = 30.0
 
 async def scan(log: Log, extents: Mapping[Partition, Extent]) -> AsyncGenerator[Chunk]:
     """Every entry of `extents`, and perhaps some newer ones. Use it with `aclosing`."""
-    unread = {partition: extent for partition, extent in extents.items() if extent.first < extent.end}
+    unread = {
+        partition: extent for partition, extent in extents.items() if extent.first < extent.end
+    }
     if not unread:
         return
     async with log.reader({partition: e.first for partition, e in unread.items()}) as reader:

@@ -31,17 +31,6 @@ def test_passing_failures_stop_a_task_only_when_they_do_not_pass():
     assert suspects.sentence(BAD, 0).reason == "slow"
 
 
-async def test_a_topic_that_rejects_every_record_stops_only_its_feed(kafka_rig):
-    rig = kafka_rig
-    await Admin(rig).create("bad", settings={"message.timestamp.before.max.ms": "0"})
-    async with rig.running({"notes": {}, "bad": {"topic": f"{rig.name}.bad"}}) as gateway:
-        sent = rig.account.emit(1_000)
-        await gateway.in_state("blocked", feed="bad")
-        sent += rig.account.emit(10)
-        assert ids(await rig.published(1_010)) == sent
-        await gateway.in_state("running")
-
-
 async def test_a_limit_lowered_while_running_makes_a_dead_letter_and_no_loop(kafka_rig):
     rig = kafka_rig
     async with rig.running() as gateway:

@@ -28,7 +28,7 @@ from bridge.store.scan import scan
 from bridge.store.seam import Partition, Refused, StoreError
 from bridge.store.topics import OwnTopics
 from dev.secure_kafka import PRINCIPAL, USERNAME, pkcs8
-from tests.harness import until
+from tests.harness import ids, until
 
 pytestmark = pytest.mark.xdist_group("secure_kafka")
 
@@ -108,8 +108,8 @@ class Site:
             settings["sasl"] = {"mechanism": listener, "username": USERNAME, "password": secret}
         return KafkaConfig.model_validate(settings | overrides)
 
-    def plan(self, config):
-        return plan(self.name, config, [self.events], brokers=1)
+    def plan(self, config, topics=()):
+        return plan(self.name, config, [self.events, *topics], brokers=1)
 
     def create_planned_topics(self, config):
         topics = [
@@ -119,14 +119,14 @@ class Site:
         for future in self._admin.create_topics(topics).values():
             future.result(30)
 
-    async def grant_planned_rights(self, config, but=None):
+    async def grant_planned_rights(self, config, but=None, topics=()):
         """`but` is a resource's name and the one operation on it to withhold."""
         rights = [
             (
                 *(RESOURCES[acl.resource], acl.name, PATTERNS[acl.pattern]),
                 *(PRINCIPAL, "*", OPERATIONS[operation], AclPermissionType.ALLOW),
             )
-            for acl in self.plan(config).acls
+            for acl in self.plan(config, topics).acls
             for operation in acl.operations
             if (acl.name, operation) != but
         ]
@@ -280,3 +280,15 @@ async def test_a_connection_that_the_broker_drops_points_to_the_tls_settings(sit
     }[mistake]
 
     assert "kafka.tls" in await site.failure(site.config("MUTUAL-TLS", tls=tls), StoreError)
+
+
+async def test_a_forbidden_topic_stops_only_its_feed_in_a_whole_gateway(site, rig):
+    config, forbidden = site.config("PLAIN"), f"{site.name}.forbidden"
+    await site.grant_planned_rights(config, but=(forbidden, "Write"), topics=[forbidden])
+    rig.bootstrap = site.broker.bootstrap
+    async with rig.running({"notes": {}, "bad": {"topic": forbidden}}, kafka=config) as gateway:
+        sent = rig.account.emit(1_000)
+        await gateway.in_state("blocked", feed="bad")
+        sent += rig.account.emit(10)
+        assert ids(await rig.published(1_010)) == sent
+        await gateway.in_state("running")
