@@ -59,6 +59,8 @@ class Task(Protocol):
     async def drain(self) -> None:
         """Commit what is worth keeping. `run` is cancelled as soon as this returns."""
 
+    def condition(self) -> Condition: ...
+
     def readings(self) -> Iterable[Reading]: ...
 
 

@@ -209,7 +209,7 @@ def impatient(monkeypatch):
     """Gateways in this process wait for people and for ThreadPage only briefly."""
     for name in "feeds.conditions.PROBE", "feeds.conditions.RETRY", "runtime.worker.RECHECK":
         monkeypatch.setattr(f"bridge.{name}", Backoff(0.02, 0.1))
-    monkeypatch.setattr("bridge.feeds.subscriber.OVERLAP_SECONDS", 0.0)
+    monkeypatch.setattr("bridge.feeds.handover.OVERLAP_SECONDS", 0.0)
     monkeypatch.setattr("bridge.runtime.survey.FRESH_SECONDS", 0.0)
 
 

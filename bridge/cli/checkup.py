@@ -5,6 +5,7 @@ A read with no cursor and no wait moves nothing, and does not take over a waitin
 
 import math
 import os
+import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -95,7 +96,8 @@ async def _examine_account(
         client = Client(session, scheduler, metrics, feed.account, feed.api_url, feed.token)
         if unreachable:
             yield Finding("error", f"{subject}: not checked, as ThreadPage is unreachable")
-        elif seconds := math.ceil(client.held_for()):
+        elif hold := client.hold():
+            seconds = math.ceil(hold.until - time.time())
             yield Finding("error", f"{subject}: not checked, rate limited for {seconds} s")
         else:
             answer = await client.read(feed.subscription_id or str(uuid4()))

@@ -10,7 +10,7 @@ from bridge.threadpage.failure import INVALID_ANSWER
 RETRY = Backoff(first=0.25, longest=30.0)  # for what passes by itself
 PROBE = Backoff(first=5.0, longest=60.0)  # for what waits for a person
 
-RATE_LIMITED = Condition("rate_limited", advice="Nothing: it waits as long as ThreadPage asks.")
+_RATE_LIMITED = Condition("rate_limited", advice="Nothing: it waits as long as ThreadPage asks.")
 DISPLACED = Condition(
     "displaced",
     "operator",
@@ -73,6 +73,10 @@ def condition_of(failure: Failure) -> Condition:
     )
 
 
+def held_by(code: str) -> Condition:
+    return _BY_CODE.get(code, _RATE_LIMITED)
+
+
 def pause_after(failure: Failure, failures: int) -> float:
     if failure.retry_after:
         return failure.retry_after
@@ -81,5 +85,5 @@ def pause_after(failure: Failure, failures: int) -> float:
 
 def _by_status(status: int | None) -> Condition:
     if status == 429:
-        return RATE_LIMITED
+        return _RATE_LIMITED
     return _RETRYING if status is None or status == 408 or status >= 500 else _REJECTED

@@ -10,10 +10,11 @@ from bridge.feeds import conditions
 from bridge.feeds.publisher import Publisher
 from bridge.feeds.state import Subscription
 from bridge.task import RUNNING, Context
-from bridge.threadpage import Answered, Client, Failure
+from bridge.threadpage import Answered, Client, Failure, Page
 
 T = TypeVar("T")
 
+CURSOR_EXPIRED = "cursor_expired"
 QUIET_CURSOR_SECONDS = 600.0  # how often the cursor of empty pages is stored
 YIELD = Backoff(first=1.0, longest=10.0)  # to another reader, or to a feed that gives only gaps
 
@@ -26,56 +27,46 @@ class Poller:
         self._publisher = publisher
         self._fruitless = 0  # polls in a row that were displaced or expired
 
-    async def poll(self, wait: int, give_up_on: Collection[str] = ()) -> bool | Failure:
+    @property
+    def current(self) -> Subscription:
+        assert self._publisher.state.current is not None
+        return self._publisher.state.current
+
+    async def poll(self, wait: int) -> bool:
         """Publish one page. True if more is waiting."""
-        subscription = self._publisher.state.current
-        assert subscription is not None
-        await self._context.writer.room()
-        answer = await self._read(subscription, wait, {"cursor_expired", *give_up_on})
+        answer = await self.read(self.current, wait, give_up_on={CURSOR_EXPIRED})
         if isinstance(answer, Failure):
-            if answer.code != "cursor_expired":
-                return answer
-            await self._resync(subscription, answer.resync_cursor)
+            await self._resync(answer.resync_cursor)
             return True
-
-        page = answer.page
-        moved = self._move(subscription, page.cursor)
-        if page.events:
-            self._publisher.publish(page.events)
-        elif self._unstored_seconds() > QUIET_CURSOR_SECONDS:
-            self._publisher.save()
-
-        more = page.has_more and (moved or bool(page.events))
-        if answer.early and not page.events and not more:
+        more = self.accept(answer.page)
+        if answer.early and not answer.page.events and not more:
             await self._give_way()
         else:
             self._fruitless = 0
             self._context.report(RUNNING)
         return more
 
+    def accept(self, page: Page) -> bool:
+        """Queue the page's commit. True if more is waiting."""
+        moved = self.current.move_to(page.cursor, time.time())
+        if page.events:
+            self._publisher.publish(page.events)
+        elif self._unstored_seconds() > QUIET_CURSOR_SECONDS:
+            self._publisher.save()
+        return page.has_more and (moved or bool(page.events))
+
     async def take_cursor(self, subscription: Subscription) -> None:
         """Give the subscription the cursor of this moment."""
-        answer = await self._read(Subscription(subscription.id), 0)
+        answer = await self.read(Subscription(subscription.id))
         assert isinstance(answer, Answered)
-        self._move(subscription, answer.page.cursor)
+        subscription.move_to(answer.page.cursor, time.time())
 
     def keep_cursor(self) -> None:
         if self._unstored_seconds():
             self._publisher.save()
 
-    async def persist(
-        self, call: Callable[[], Awaitable[T | Failure]], give_up_on: Collection[str] = ()
-    ) -> T | Failure:
-        """Call until it succeeds or fails with one of these codes, showing each failure."""
-        failures = 0
-        while isinstance(result := await call(), Failure) and result.code not in give_up_on:
-            failures += 1
-            self._context.report(conditions.condition_of(result))
-            await asyncio.sleep(conditions.pause_after(result, failures))
-        return result
-
-    async def _read(
-        self, subscription: Subscription, wait: int, give_up_on: Collection[str] = ()
+    async def read(
+        self, subscription: Subscription, wait: int = 0, give_up_on: Collection[str] = ()
     ) -> Answered | Failure:
         waits = iter([wait])  # only the first try waits: a probe takes no slot, and ends at once
 
@@ -88,11 +79,25 @@ class Poller:
             self.answered_at = time.time()
         return answer
 
-    async def _resync(self, subscription: Subscription, cursor: str | None) -> None:
+    async def persist(
+        self, call: Callable[[], Awaitable[T | Failure]], give_up_on: Collection[str] = ()
+    ) -> T | Failure:
+        """Call until it succeeds or fails with one of these codes, showing each failure."""
+        failures = 0
+        while True:
+            await self._context.writer.room()
+            result = await call()
+            if not isinstance(result, Failure) or result.code in give_up_on:
+                return result
+            failures += 1
+            self._context.report(conditions.condition_of(result))
+            await asyncio.sleep(conditions.pause_after(result, failures))
+
+    async def _resync(self, cursor: str | None) -> None:
         if cursor:
-            self._move(subscription, cursor)
+            self.current.move_to(cursor, time.time())
         else:
-            await self.take_cursor(subscription)
+            await self.take_cursor(self.current)
         self._publisher.announce_gap("cursor_expired")
         await self._back_off()
 
@@ -108,12 +113,5 @@ class Poller:
             await asyncio.sleep(YIELD.after(self._fruitless - 1))
 
     def _unstored_seconds(self) -> float:
-        current, stored = self._publisher.state.current, self._publisher.stored_cursor_time
-        return current.cursor_time - stored if current and stored else 0.0
-
-    @staticmethod
-    def _move(subscription: Subscription, cursor: str) -> bool:
-        moved = cursor != subscription.cursor
-        if moved:
-            subscription.cursor, subscription.cursor_time = cursor, time.time()
-        return moved
+        stored = self._publisher.stored_cursor_time
+        return self.current.cursor_time - stored if stored else 0.0

@@ -28,6 +28,12 @@ class Subscription(msgspec.Struct, omit_defaults=True):
     cursor: str | None = None
     cursor_time: float = 0.0  # when the cursor was first seen
 
+    def move_to(self, cursor: str, now: float) -> bool:
+        moved = cursor != self.cursor
+        if moved:
+            self.cursor, self.cursor_time = cursor, now
+        return moved
+
     def serves(self, feed: Feed) -> bool:
         if feed.subscription_id:
             return self.id == feed.subscription_id

@@ -4,19 +4,16 @@ Each step is durable before the call that depends on it, so a crash repeats a st
 second subscription. Only a change of the configuration replaces a subscription.
 """
 
-import time
 import uuid
 
 from bridge.config import Feed
+from bridge.feeds.handover import Handover
 from bridge.feeds.poller import Poller
 from bridge.feeds.publisher import Publisher
 from bridge.feeds.state import Creation, GapReason, Subscription, subscription_claim
 from bridge.task import Context
 from bridge.threadpage import Client, Failure
 from bridge.threadpage.client import subscription_request
-
-# ThreadPage announces an edit 30 s after it, so the old subscription is read for longer than that.
-OVERLAP_SECONDS = 35.0
 
 
 class Subscriber:
@@ -45,7 +42,7 @@ class Subscriber:
                 else:
                     await self._switch(state.opening_gap)
             else:
-                await self._switch(await self._drain(state.next.cursor_time + OVERLAP_SECONDS))
+                await self._switch(await Handover(self._context, self._poller, state.next).drain())
         state.next = None  # a change that was taken back
         self._publisher.save()
 
@@ -74,16 +71,6 @@ class Subscriber:
             subscription.id = created
             await self._save()
             self._context.log.info("subscription created", subscription_id=created)
-
-    async def _drain(self, until: float) -> GapReason | None:
-        """Read the old subscription past the new one's cursor. Repeats drop out by their IDs."""
-        while True:
-            overlap = until - time.time()
-            more = await self._poller.poll(int(overlap > 0), give_up_on={"not_found"})
-            if isinstance(more, Failure):
-                return "subscription_changed"
-            if not more and overlap <= 0:
-                return None
 
     async def _switch(self, gap: GapReason | None) -> None:
         state = self._state

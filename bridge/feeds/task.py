@@ -9,7 +9,7 @@ from bridge.feeds.poller import Poller
 from bridge.feeds.publisher import Publisher
 from bridge.feeds.subscriber import Subscriber
 from bridge.metrics import Reading
-from bridge.task import RUNNING, Context
+from bridge.task import RUNNING, STARTING, Condition, Context
 from bridge.threadpage import Client
 
 CURSOR_LIFE_SECONDS = 7 * 24 * 3600
@@ -28,14 +28,17 @@ class FeedTask:
         context, feed, client = self._context, self._feed, self._client
         self._publisher = publisher = await Publisher.open(context, feed)
         self._poller = poller = Poller(context, client, publisher)
-        if client.held_for():
-            context.report(conditions.RATE_LIMITED)
         await Subscriber(context, feed, client, publisher, poller).subscribe()
         more = True  # the first poll does not wait, so the feed's state shows at once
         while True:
-            more = await poller.poll(0 if more else self._wait) is True
-            if context.condition is RUNNING and client.held_for():
-                context.report(conditions.RATE_LIMITED)
+            more = await poller.poll(0 if more else self._wait)
+
+    def condition(self) -> Condition:
+        """A wait that another feed's call brought on holds this one too."""
+        reported, hold = self._context.condition, self._client.hold()
+        return (
+            conditions.held_by(hold.code) if hold and reported in (STARTING, RUNNING) else reported
+        )
 
     async def drain(self) -> None:
         if self._poller:

@@ -30,6 +30,7 @@ class Gateway:
     def __init__(self, config: Config) -> None:
         self.metrics = Metrics()
         self.metrics.read_gauges_from(self._readings)
+        self.metrics.store_up.set_function(self._store_is_up)
         self.ready = False
         self._config = config
         self._plans = plans_of(config)
@@ -68,6 +69,9 @@ class Gateway:
         self.ready = False
         await asyncio.sleep(SHUTDOWN_SECONDS)
         log.warning("stopping with commits unsettled: the next start reads their events again")
+
+    def _store_is_up(self) -> bool:
+        return self.ready and not any(shard.failure for shard in self._shards)
 
     def _readings(self) -> Iterator[Reading]:
         for shard in self._shards:

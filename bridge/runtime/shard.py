@@ -16,10 +16,10 @@ from bridge.runtime.committer import Committer
 from bridge.runtime.plans import Accounts, Plan
 from bridge.runtime.state import SHARD, NewerFormat, format_stamp, read_shard
 from bridge.runtime.suspects import Suspects
-from bridge.runtime.worker import Worker
+from bridge.runtime.worker import Worker, state_reading, store_unavailable
 from bridge.store.seam import Partition, Store, StoreError
 from bridge.store.topics import OwnTopics
-from bridge.task import Context, Survey, TaskId
+from bridge.task import STARTING, Context, Survey, TaskId
 
 REOPEN = Backoff(first=0.1, longest=5.0)
 STEADY_SECONDS = 30.0  # a shard that stayed open this long starts its back-off afresh
@@ -38,6 +38,7 @@ class Shared:
 
 class ShardRunner:
     def __init__(self, number: int, plans: Mapping[TaskId, Plan], shared: Shared) -> None:
+        self.failure: StoreError | None = None  # why it is not open
         self._number = number
         self._plans = plans
         self._shared = shared
@@ -50,8 +51,12 @@ class ShardRunner:
         await race(self._keep_open(stop), self._stopped_while_closed(stop))
 
     def readings(self) -> Iterator[Reading]:
-        for worker in self._workers.values():
-            yield from worker.readings()
+        for task in self._plans:
+            if worker := self._workers.get(task):
+                yield from worker.readings()
+            else:
+                condition = store_unavailable(self.failure) if self.failure else STARTING
+                yield state_reading(task, condition)
 
     async def _stopped_while_closed(self, stop: asyncio.Event) -> None:
         await stop.wait()
@@ -72,7 +77,7 @@ class ShardRunner:
                     raise
                 failures = 1 if time.monotonic() - started > STEADY_SECONDS else failures + 1
                 self._shared.metrics.shard_failures.labels(type(cause).__name__.lower()).inc()
-                self._shared.metrics.store_up.set(0)
+                self.failure = cause
                 self._log.warning("shard will open again", error=str(cause))
                 if not stop.is_set():
                     await asyncio.sleep(REOPEN.after(failures))
@@ -84,7 +89,7 @@ class ShardRunner:
             states = await read_shard(shared.store.log, partition)
             committer = Committer(shard, partition, states, self._suspects, shared.metrics)
             committer.queue(SHARD, format_stamp())
-            shared.metrics.store_up.set(1)
+            self.failure = None
             try:
                 await race(committer.run(), self._work(committer, stop))
             finally:

@@ -16,7 +16,7 @@ STOPPED_SECONDS = 60.0
 
 class _Strikes(NamedTuple):
     number: int
-    topics: Set[str]  # that the task wrote to when it failed
+    topics: Set[str]  # of its refused commits: only writing to them clears it
 
 
 class Sentence(NamedTuple):
@@ -40,11 +40,11 @@ class Suspects:
         """`written` has the topics of each task in the transaction."""
         if isinstance(error, Fenced):
             return
-        weight = ALONE_AT if isinstance(error, Refused) else 1
+        refused = isinstance(error, Refused)
         for task, topics in written.items():
             before = self._strikes.get(task, _Strikes(0, frozenset()))
-            number = before.number + weight
-            self._strikes[task] = _Strikes(number, before.topics | topics)
+            number = before.number + (ALONE_AT if refused else 1)
+            self._strikes[task] = _Strikes(number, before.topics | (topics if refused else set()))
             if len(written) == 1 and number >= STOPPED_AT:
                 self._stopped[task] = Sentence(now + STOPPED_SECONDS, str(error))
 

@@ -9,7 +9,7 @@ from bridge.concurrency import first_cause
 from bridge.metrics import Reading
 from bridge.runtime.suspects import Suspects
 from bridge.store.seam import Refused, StoreError
-from bridge.task import Blocked, Condition, Context, Task
+from bridge.task import Blocked, Condition, Context, Task, TaskId
 
 RESTART = Backoff(first=0.25, longest=10.0)
 RECHECK = Backoff(first=2.0, longest=30.0)  # of a task that waits for an operator
@@ -38,9 +38,8 @@ class Worker:
             self._running.cancel()
 
     def readings(self) -> Iterator[Reading]:
-        kind, name = self._context.id
-        labels = {kind: name, "state": self._context.condition.state}
-        yield Reading(f"bridge_{kind}_state", labels, 1)
+        condition = self._task.condition() if self._task else self._context.condition
+        yield state_reading(self._context.id, condition)
         if self._task:
             yield from self._task.readings()
 
@@ -67,11 +66,19 @@ class Worker:
                 case Blocked() | Refused() as cause:
                     return _blocked(str(cause))
                 case StoreError() as cause:
-                    return Condition("store_unavailable", error=str(cause))
+                    return store_unavailable(cause)
             self._context.log.exception("task failed")
             return Condition("failed", "operator", "This is a fault of the gateway: see its log.")
         finally:
             self._task = None
+
+
+def state_reading(task: TaskId, condition: Condition) -> Reading:
+    return Reading(f"bridge_{task.kind}_state", {task.kind: task.name, "state": condition.state}, 1)
+
+
+def store_unavailable(error: StoreError) -> Condition:
+    return Condition("store_unavailable", error=str(error))
 
 
 def _blocked(advice: str) -> Condition:

@@ -70,15 +70,14 @@ class Budget:
         return sum(self._running.values()) < self.limits.calls_at_once
 
     def ready_at(self, call: Call) -> float:
-        paced = max(self._pace(scope).ready_at() for scope in _scopes(call))
-        return max(paced, self.held_until(call))
-
-    def held_until(self, call: Call) -> float:
-        return max(self._holds.get(scope, 0.0) for scope in _scopes(call)) if self._holds else 0.0
+        return max(
+            max(self._pace(scope).ready_at(), self._holds.get(scope, 0.0))
+            for scope in scopes_of(call)
+        )
 
     def start(self, call: Call, now: float) -> None:
         self._running[call.kind] += 1
-        for scope in _scopes(call):
+        for scope in scopes_of(call):
             self._pace(scope).spend(now)
 
     def finish(self, call: Call) -> None:
@@ -111,7 +110,7 @@ class Budget:
         return self._paces[scope]
 
 
-def _scopes(call: Call) -> Iterator[Scope]:
+def scopes_of(call: Call) -> Iterator[Scope]:
     yield Scope(None, False)
     yield Scope(call.token, False)
     if call.kind is Kind.WRITE:

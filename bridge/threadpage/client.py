@@ -17,7 +17,7 @@ from bridge.metrics import Metrics
 from bridge.threadpage.budget import Call, Kind, Scope
 from bridge.threadpage.failure import INVALID_ANSWER, UNREACHABLE, Failure, parse_failure
 from bridge.threadpage.page import MAX_PAGE_BYTES, Page, parse_page
-from bridge.threadpage.scheduler import Scheduler
+from bridge.threadpage.scheduler import Hold, Scheduler
 
 T = TypeVar("T")
 
@@ -91,10 +91,9 @@ class Client:
             wait=wait,
         )
 
-    def held_for(self) -> float:
-        """The seconds for which ThreadPage has asked this token not to read."""
-        until = self._scheduler.budget.held_until(Call(self._fingerprint, Kind.READ))
-        return max(0.0, until - time.monotonic())
+    def hold(self) -> Hold | None:
+        """Why this token may not read for a good while."""
+        return self._scheduler.long_hold(Call(self._fingerprint, Kind.READ))
 
     async def _call(
         self,
@@ -133,18 +132,18 @@ class Client:
                 result = Failure(INVALID_ANSWER, str(error))
             # Before the slot is given up, so that no other call slips through.
             if isinstance(result, Failure) and result.status == 429:
-                self._hold(result, kind)
+                self._start_hold(result, kind)
         self._metrics.limit_wait.labels(self._account).inc(waited)
         self._metrics.calls.labels(self._account, _outcome(result)).inc()
         return result
 
-    def _hold(self, failure: Failure, kind: Kind) -> None:
+    def _start_hold(self, failure: Failure, kind: Kind) -> None:
         whole_account = failure.scope == "owner" or failure.code == "quota_exhausted"
         scope = Scope(
             token=None if whole_account else self._fingerprint,
             writes_only=kind is Kind.WRITE and "write" in (failure.reason or ""),
         )
-        self._scheduler.hold(scope, failure.retry_after or _BUSY_SECONDS)
+        self._scheduler.hold(scope, failure.retry_after or _BUSY_SECONDS, failure.code)
 
 
 async def _read_bounded(response: aiohttp.ClientResponse) -> bytes:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from typing import Annotated, Any, NamedTuple
 
@@ -64,13 +65,17 @@ class _Data(msgspec.Struct, gc=False):
     thread: _Item | _NotAnObject = None
 
 
-class _Head(msgspec.Struct, gc=False):
+class _Name(msgspec.Struct, gc=False):
     id: Any = None
     type: Any = None
+
+
+class _Head(_Name, gc=False):
     data: _Data | _NotAnObject = None
 
 
 _read_envelope = msgspec.json.Decoder(_Envelope).decode
+_read_name = msgspec.json.Decoder(_Name).decode
 _read_head = msgspec.json.Decoder(_Head).decode
 
 
@@ -78,8 +83,10 @@ def _event(readable: bytes, body: bytes) -> Event | Unusable:
     brackets = readable.count(b"{") + readable.count(b"[")
     try:
         head = _read_head(readable)
-    except (msgspec.ValidationError, RecursionError):
+    except (msgspec.ValidationError, RecursionError):  # no object, or a number beyond a float
         head = _Head()
+        with suppress(msgspec.ValidationError, RecursionError):
+            head = _Head(*msgspec.structs.astuple(_read_name(readable)))
     event_id = _field(head.id)
     if brackets > MAX_DEPTH and _depth(readable) > MAX_DEPTH:
         return Unusable(f"nested deeper than {MAX_DEPTH} levels", body, event_id)

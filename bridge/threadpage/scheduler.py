@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from bridge.config import Limits
-from bridge.threadpage.budget import Budget, Call, Scope
+from bridge.threadpage.budget import Budget, Call, Scope, scopes_of
 
 LONG_WAIT = 3.0  # a shorter one is over by the time a successor has taken over
 
@@ -18,6 +18,7 @@ class Hold(NamedTuple):
 
     scope: Scope
     until: float  # in seconds since the epoch
+    code: str
 
 
 class _Waiter(NamedTuple):
@@ -34,10 +35,10 @@ class Scheduler:
     ) -> None:
         self.budget = Budget(limits, time.monotonic())
         self._remember = remember
-        self._long_holds = dict(holds)
+        self._long_holds = {hold.scope: hold for hold in holds}
         self._lanes: dict[Call, deque[_Waiter]] = {}
         self._timer: asyncio.TimerHandle | None = None
-        for scope, until in self._long_holds.items():
+        for scope, until, _ in self._long_holds.values():
             self.budget.hold(scope, time.monotonic() + until - time.time())
 
     @asynccontextmanager
@@ -54,12 +55,17 @@ class Scheduler:
                 self.budget.finish(call)
                 self._grant()
 
-    def hold(self, scope: Scope, seconds: float) -> None:
+    def hold(self, scope: Scope, seconds: float, code: str) -> None:
         self.budget.hold(scope, time.monotonic() + seconds)
         now = time.time()
-        if seconds >= LONG_WAIT and now + seconds > self._long_holds.get(scope, 0.0):
-            self._long_holds[scope] = now + seconds
-            self._remember([Hold(*held) for held in self._long_holds.items() if held[1] > now])
+        earlier = self._long_holds.get(scope)
+        if seconds >= LONG_WAIT and not (earlier and earlier.until > now + seconds):
+            self._long_holds[scope] = Hold(scope, now + seconds, code)
+            self._remember([hold for hold in self._long_holds.values() if hold.until > now])
+
+    def long_hold(self, call: Call) -> Hold | None:
+        holds = (self._long_holds.get(scope) for scope in scopes_of(call))
+        return next((hold for hold in holds if hold and hold.until > time.time()), None)
 
     def _grant(self) -> None:
         if self._timer:

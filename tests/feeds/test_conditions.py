@@ -129,6 +129,9 @@ async def test_an_exhausted_quota_stops_the_account(rig):
         await gateway.in_state("quota_exhausted")
         await until(lambda: _has_holds(rig))
         await until(lambda: gateway.metric("feed_last_poll_age_seconds", feed="notes") > 0.5)
+    async with rig.running({"notes": {}, "other": {}}, wait=False) as gateway:
+        await gateway.in_state("quota_exhausted")
+        await gateway.in_state("quota_exhausted", feed="other")
     assert rig.sim.calls.by_status[429] == 1
 
 

@@ -91,6 +91,33 @@ async def test_pages_fetched_behind_a_failing_commit_die_with_it(each_rig, held_
     assert gateway.metric("shard_failures_total", cause="unavailable") == 1
 
 
+async def test_a_store_that_stays_away_shows_in_the_metrics(rig, held_commits, monkeypatch):
+    async def away(_):
+        raise Unavailable("the disk is full")
+
+    async with rig.running() as gateway:
+        assert gateway.metric("store_up") == 1
+        with monkeypatch.context() as outage:
+            outage.setattr("bridge.store.sqlite.store.SqliteStore.prepare", away)
+            held_commits += [Unavailable("the disk is full"), None]
+            sent = rig.account.emit()
+            await gateway.in_state("store_unavailable")
+            assert gateway.metric("store_up") == 0
+        assert ids(await rig.published(1)) == sent
+
+
+async def test_a_commit_that_hangs_does_not_keep_it_from_stopping(rig, held_commits, monkeypatch):
+    monkeypatch.setattr("bridge.runtime.gateway.SHUTDOWN_SECONDS", 0.1)
+    async with rig.running():
+        await until(lambda: rig.subscription.waiting)
+        calls, sent = len(rig.sim.calls), rig.account.emit()
+        await until(lambda: len(rig.sim.calls) > calls)
+    assert await rig.records() == []
+    held_commits.append(None)
+    async with rig.running():
+        assert ids(await rig.published(1)) == sent
+
+
 async def test_a_backlog_is_fetched_only_as_fast_as_it_commits(rig, held_commits, monkeypatch):
     monkeypatch.setattr(committer, "QUEUE_BYTES", 100_000)
     async with rig.running() as gateway:

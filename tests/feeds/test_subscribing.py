@@ -68,16 +68,47 @@ async def test_edited_types_drain_the_old_subscription_with_nothing_lost_or_doub
     async with rig.running(CREATED):
         old = rig.subscription
     sent = rig.account.emit(250, "note.created")
-    monkeypatch.setattr("bridge.feeds.subscriber.OVERLAP_SECONDS", 1_000)
+    monkeypatch.setattr("bridge.feeds.handover.OVERLAP_SECONDS", 1_000)
     async with rig.running(BOTH, crash=True):
-        sent += rig.account.emit(5, "note.created")  # in both subscriptions
-        await rig.published(255)
-    monkeypatch.setattr("bridge.feeds.subscriber.OVERLAP_SECONDS", 0)
-    sent += rig.account.emit(5, "note.updated")  # only in the new one
+        await rig.published(250)
+        sent += rig.account.emit(5, "note.updated")  # only in the new one
+        sent += rig.account.emit(5, "note.created")  # in both
+        await until(lambda: old.waiting and _has_looked_ahead(rig))
+    monkeypatch.setattr("bridge.feeds.handover.OVERLAP_SECONDS", 0)
     async with rig.running(BOTH):
         assert ids(await rig.published(including=sent[-1])) == sent
         await until(lambda: rig.subscription.waiting and not old.waiting)
     assert len(rig.token.subscriptions) == 2
+
+
+def _has_looked_ahead(rig):
+    return (
+        len(
+            {
+                c.query.get("after")
+                for c in rig.sim.calls
+                if c.subscription_id == rig.subscription.id
+            }
+        )
+        > 2
+    )
+
+
+async def test_a_long_overlap_is_not_doubled_and_a_dropped_type_overtakes_nothing(rig, monkeypatch):
+    window = {"repeat_window": {"ids": 20}}
+    async with rig.running({"notes": BOTH["notes"] | window}):
+        pass
+    sent = rig.account.emit(3, "note.updated")
+    narrowed = {"notes": CREATED["notes"] | window}
+    with monkeypatch.context() as long:
+        long.setattr("bridge.feeds.handover.OVERLAP_SECONDS", 1_000)
+        async with rig.running(narrowed):
+            await rig.published(3)
+    sent += rig.account.emit(500, "note.created")
+    rig.account.emit(1, "note.updated")
+    sent += rig.account.emit(1, "note.created")
+    async with rig.running(narrowed):
+        assert ids(await rig.published(including=sent[-1])) == sent
 
 
 async def test_an_old_subscription_that_cannot_be_drained_is_a_gap(rig):

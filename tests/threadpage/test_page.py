@@ -71,6 +71,11 @@ def test_type_and_subject_are_taken_where_they_are_given(fields, type_, subject)
     assert (event.id, event.type, event.subject) == (b"12", type_, subject)
 
 
+def test_a_number_beyond_any_float_passes_through():
+    body = b'{"id": "e", "type": "t", "data": {"thread": 1e999}}'
+    assert events_of(body) == [Event(b"e", b"t", None, body)]
+
+
 def test_a_page_with_too_many_events_is_refused():
     with pytest.raises(ValueError, match="length <= 100000"):
         events_of(*[b"1"] * (MAX_PAGE_EVENTS + 1))
