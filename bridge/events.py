@@ -39,6 +39,22 @@ class Event(msgspec.Struct, frozen=True, gc=False):
     body: bytes
 
 
+class Message(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
+    """An event on its way out of the log."""
+
+    id: str
+    type: str
+    source: str
+    subject: str | None
+    sequence: str | None  # None for an event that was never in the log
+    time: float  # of publication
+    body: bytes = b""
+
+    @property
+    def feed(self) -> str:
+        return self.source.removeprefix(_SOURCE_PREFIX)
+
+
 def fingerprint(*parts: object) -> str:
     """A short, stable name for `parts` that does not reveal them."""
     return hashlib.sha256(orjson.dumps(parts)).hexdigest()[:32]
@@ -60,6 +76,20 @@ def feed_of(headers: Mapping[str, bytes]) -> str | None:
     source = headers.get("ce_source", b"").decode(errors="replace")
     ours = source.startswith(_SOURCE_PREFIX) and headers.get("ce_sequence", b"").isdigit()
     return source.removeprefix(_SOURCE_PREFIX) if ours else None
+
+
+def to_message(key: bytes, value: bytes | None, headers: Headers, time: float) -> Message | None:
+    """None for a record that someone else wrote."""
+    found = dict(headers)
+    try:
+        source, subject = found["ce_source"].decode(), found.get("ce_subject")
+        if value and source.startswith(_SOURCE_PREFIX) and found["ce_sequence"].isdigit():
+            type_, sequence = found["ce_type"].decode(), found["ce_sequence"].decode()
+            about = subject.decode() if subject else None
+            return Message(key.decode(), type_, source, about, sequence, time, value)
+    except (KeyError, UnicodeDecodeError):
+        pass
+    return None
 
 
 def to_records(events: Iterable[Event], feed: str, first_sequence: int) -> list[Record]:

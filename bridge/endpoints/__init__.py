@@ -1,0 +1,1 @@
+"""The endpoint task: from the log to one receiver."""
