@@ -1,8 +1,10 @@
 """The configuration: parsed once into frozen models, or refused with a `ConfigError`."""
 
+from bridge.config.endpoints import Delivery, Endpoint, signing_key
 from bridge.config.errors import ConfigError
 from bridge.config.kafka import KafkaConfig, OAuth, Sasl, Tls
 from bridge.config.models import Account, Config, Feed, Limits, RepeatWindow
+from bridge.config.selection import Selection
 from bridge.config.source import Source, load_file
 from bridge.config.values import Address
 
@@ -11,13 +13,17 @@ __all__ = [
     "Address",
     "Config",
     "ConfigError",
+    "Delivery",
+    "Endpoint",
     "Feed",
     "KafkaConfig",
     "Limits",
     "OAuth",
     "RepeatWindow",
     "Sasl",
+    "Selection",
     "Source",
     "Tls",
     "load_file",
+    "signing_key",
 ]

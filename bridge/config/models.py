@@ -1,6 +1,7 @@
 """The configuration as frozen values. In one that validates, no two feeds can collide."""
 
 from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -8,6 +9,7 @@ from typing import Any, Self
 import platformdirs
 from pydantic import Field, SecretStr, model_validator
 
+from bridge.config.endpoints import Endpoint
 from bridge.config.kafka import KafkaConfig
 from bridge.config.section import Fault, Key, Section
 from bridge.config.values import (
@@ -90,6 +92,7 @@ class Config(Section):
     )
     retention: Duration = 7 * DAY
     accounts: dict[Name, Account] = Field(min_length=1)
+    endpoints: dict[Name, Endpoint] = Field(default_factory=dict)
 
     @cached_property
     def feeds(self) -> Mapping[str, Feed]:
@@ -101,6 +104,11 @@ class Config(Section):
         for name, account in self.accounts.items():
             if travels_in_clear(account.api_url):
                 yield _in_clear(f"the token of account {name}", "an https:// api_url")
+        for name, endpoint in self.endpoints.items():
+            if travels_in_clear(endpoint.url.get_secret_value()):
+                yield _in_clear(f"what is sent to endpoint {name}", "an https:// url")
+            if endpoint.oauth and travels_in_clear(endpoint.oauth.token_url):
+                yield _in_clear(f"the client secret of endpoint {name}", "an https:// token_url")
         if self.kafka and (sasl := self.kafka.sasl):
             if sasl.oauth and travels_in_clear(sasl.oauth.token_url):
                 yield _in_clear("the OAuth client secret", "an https:// token_url")
@@ -123,8 +131,17 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _nothing_collides(self) -> Self:
-        self._refuse([*self._shared_tokens(), *self._feed_collisions()])
+        self._refuse([*self._shared_tokens(), *self._feed_collisions(), *self._unknown_feeds()])
         return self
+
+    def _unknown_feeds(self) -> Iterator[Fault]:
+        known = {feed.name for _, feed in self._resolved()}
+        for name, endpoint in self.endpoints.items():
+            for index, feed in enumerate(endpoint.feeds or ()):
+                if feed not in known:
+                    nearest = get_close_matches(feed, known, n=1, cutoff=0)[0]
+                    key = ("endpoints", name, "feeds", index)
+                    yield key, f"is not a configured feed; did you mean {nearest}?"
 
     def _shared_tokens(self) -> Iterator[Fault]:
         owners: dict[SecretStr, str] = {}

@@ -17,6 +17,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import SecretStr
 
 from bridge.config.document import Blank, Document, read_bounded
+from bridge.config.endpoints import SECRET_PREFIX
 from bridge.config.errors import HIDDEN, shown
 from bridge.config.kafka import Tls
 from bridge.config.section import Fault, Key, Section
@@ -26,6 +27,8 @@ MAX_SECRET_BYTES = 65_536
 _FILE = "_file"
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
 _ESCAPE = "write $${ for a literal ${"
+# For the secrets that must have a certain form.
+_STAND_INS = {"url": "https://unread-{:.16}.invalid", "secret": SECRET_PREFIX + "{}"}
 _WORDS = re.compile(r"[a-z_-]{1,30}")
 
 
@@ -33,9 +36,10 @@ class _Refused(Exception):
     """One value is unusable. The walk notes why, and goes on."""
 
 
-def unread(reference: str) -> str:
+def unread(reference: str, field: str = "") -> str:
     """What stands in for a secret that is not read. Equal references still count as equal."""
-    return f"unread-{hashlib.sha256(reference.encode()).hexdigest()[:16]}"
+    digest = hashlib.sha256(reference.encode()).hexdigest()
+    return _STAND_INS.get(field, "unread-{:.16}").format(digest)
 
 
 class Resolver:
@@ -60,17 +64,27 @@ class Resolver:
         if _is_section(kind):
             return self._section(kind, _entries(value), key)
         if get_origin(kind) is dict:
-            entries = _entries(value).items()
-            item = get_args(kind)[1]
-            return {name: self.resolve(item, each, (*key, name)) for name, each in entries}
+            return self._mapping(get_args(kind)[1], _entries(value), key)
         if get_origin(kind) is tuple and isinstance(value, list):
             item = get_args(kind)[0]
             return [self.resolve(item, each, (*key, n)) for n, each in enumerate(value)]
-        if kind is SecretStr:
+        if _is_secret(kind):
             return self._secret(value, key)
         if kind is Path:
             return self._path(value, key)
         return _text(value)
+
+    def _mapping(self, kind: Any, given: Mapping[str, object], key: Key) -> object:
+        resolved = {}
+        for name, value in given.items():
+            entry = name.removesuffix(_FILE) if _is_secret(kind) else name
+            if entry != name and entry in given:
+                self._note((*key, name), f"is given besides {shown(entry)}; keep one of the two")
+                continue
+            resolved[entry] = self.resolve(kind, value, (*key, name))
+            if (*key, name) in self.explained:
+                self.explained.add((*key, entry))
+        return resolved
 
     def _section(self, model: type[Section], given: Mapping[str, object], key: Key) -> object:
         kinds = _kinds(model)
@@ -95,9 +109,10 @@ class Resolver:
 
     def _secret(self, value: object, key: Key) -> str:
         written = _single(value)
-        in_file = str(key[-1]).endswith(_FILE)
+        field = next(part for part in reversed(key) if isinstance(part, str))
+        in_file = field.endswith(_FILE)
         if not self._reads_secret(key) and (in_file or "${" in written):
-            return unread(_substitute(written, lambda name: f"${name}"))
+            return unread(_substitute(written, lambda name: f"${name}"), field.removesuffix(_FILE))
         # Amid other text, what looks like a variable's name may be a part of the secret.
         text = _text(written, name_variables=bool(_REFERENCE.fullmatch(written)))
         if not in_file:
@@ -191,6 +206,12 @@ def _is_section(kind: Any) -> bool:
     return get_origin(kind) is None and issubclass(kind, Section)
 
 
+def _is_secret(kind: Any) -> bool:
+    """One secret, or a list of them."""
+    kind = _bare(kind)
+    return _is_secret(get_args(kind)[0]) if get_origin(kind) is tuple else kind is SecretStr
+
+
 def _bare(kind: Any) -> Any:
     """The type without its validators and without `| None`."""
     while get_origin(kind) in (Annotated, Union, UnionType):
@@ -202,4 +223,4 @@ def _bare(kind: Any) -> Any:
 def _kinds(model: type[Section]) -> Mapping[str, Any]:
     """The keys that a section may have in a file, and their types."""
     kinds = {name: _bare(field.annotation) for name, field in model.model_fields.items()}
-    return kinds | {name + _FILE: kind for name, kind in kinds.items() if kind is SecretStr}
+    return kinds | {name + _FILE: kind for name, kind in kinds.items() if _is_secret(kind)}

@@ -101,6 +101,16 @@ def _url(value: str) -> str:
     return value
 
 
+def _secret_url(value: SecretStr) -> SecretStr:
+    """Its path and query may hold anything, an @ too."""
+    url = value.get_secret_value()
+    parts = _split_url(url)
+    _url(f"{parts.scheme}://{parts.netloc}" if parts else url)
+    if "#" in url:
+        raise ValueError("remove the part from # on, which is never sent, or write the # as %23")
+    return value
+
+
 def _api_url(value: str) -> str:
     if "?" in value or "#" in value:
         raise ValueError("remove the part from ? or # on: routes are appended to this URL")
@@ -159,6 +169,9 @@ _topic = _matching(
 _event_type = _matching(
     r"[A-Za-z0-9._:/-]{1,200}", "write each type in full, such as note.created, with no wildcard"
 )
+_type_pattern = _matching(
+    r"[A-Za-z0-9._:/*-]{1,200}", "write a type such as note.created, or a pattern such as note.*"
+)
 
 Name = Annotated[str, AfterValidator(_name)]
 Topic = Annotated[str, AfterValidator(_topic)]
@@ -170,7 +183,15 @@ SubscriptionId = Annotated[str, PlainValidator(_uuid)]
 Url = Annotated[str, AfterValidator(_url)]
 ApiUrl = Annotated[Url, AfterValidator(_api_url)]
 Secret = Annotated[SecretStr, AfterValidator(_secret)]
+SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
 Token = Annotated[Secret, AfterValidator(_token)]
+Durations = Annotated[tuple[Duration, ...], BeforeValidator(_comma_separated)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_comma_separated), AfterValidator(_distinct)]
+TypePatterns = Annotated[
+    tuple[Annotated[str, AfterValidator(_type_pattern)], ...],
+    BeforeValidator(_comma_separated),
+    AfterValidator(_distinct),
+]
 Brokers = Annotated[
     tuple[Annotated[str, AfterValidator(_broker)], ...],
     BeforeValidator(_comma_separated),

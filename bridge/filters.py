@@ -1,0 +1,67 @@
+"""Which messages a selection takes. When in doubt it takes them: nothing is lost to an error."""
+
+import json
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+import jmespath
+import msgspec
+import structlog
+from jmespath.parser import ParsedResult
+
+from bridge.config import Selection
+from bridge.events import GAP, Message, source_of
+
+_REMEMBERED_TYPES = 1_024
+
+log = structlog.get_logger()
+
+
+class Filter:
+    def __init__(self, selection: Selection) -> None:
+        feeds, patterns = selection.feeds, selection.event_types
+        self._sources = {source_of(feed).decode() for feed in feeds} if feeds else None
+        self._takes_type = _type_test(patterns) if patterns else None
+        self._expression = jmespath.compile(selection.filter) if selection.filter else None
+        self._warned = False
+
+    def takes(self, message: Message) -> bool:
+        if self._sources and message.source not in self._sources:
+            return False
+        if message.type == GAP:
+            return True
+        if self._takes_type and not self._takes_type(message.type):
+            return False
+        return self._expression is None or self._matches(self._expression, message)
+
+    def _matches(self, expression: ParsedResult, message: Message) -> bool:
+        try:
+            result = expression.search(_parse(message.body))
+        except Exception as error:  # jmespath lets Python's own through, of many kinds
+            if not self._warned:
+                self._warned = True
+                log.warning(
+                    "the filter cannot judge an event, so it and all like it are taken",
+                    event_id=message.id,
+                    cause=type(error).__name__,  # its text would quote the event
+                    advice="guard the expression, as in: data.title && contains(data.title, 'x')",
+                )
+            return True
+        # JMESPath differs from Python in one thing: zero is true.
+        return bool(result) or type(result) in (int, float)
+
+
+def _type_test(patterns: Sequence[str]) -> Callable[[str], bool]:
+    @lru_cache(_REMEMBERED_TYPES)
+    def takes(type_: str) -> bool:
+        return any(fnmatchcase(type_, pattern) for pattern in patterns)
+
+    return takes
+
+
+def _parse(body: bytes) -> object:
+    try:
+        return msgspec.json.decode(body)
+    except msgspec.DecodeError:
+        return json.loads(body)  # slower, but reads lone surrogates and numbers out of range
