@@ -6,10 +6,16 @@ are written in one commit.
 
 import msgspec
 
-from bridge.events import Record
+from bridge.events import Message, Record
 
 DESCRIPTION_HEADER = "bridge_letter"
-_ROOM_FOR_DESCRIPTION = 1024  # beside the description itself: the key and the framing
+_ROOM_FOR_KEY = 2048  # and the framing
+
+
+class SpentAttempt(msgspec.Struct, frozen=True):
+    time: float
+    status: int | None
+    answer: str
 
 
 class Letter(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -20,15 +26,21 @@ class Letter(msgspec.Struct, frozen=True, omit_defaults=True):
     time: float
     size: int
     parts: int = 1
+    message: Message | None = None  # of an endpoint's letter, without the body
+    attempts: tuple[SpentAttempt, ...] = ()
 
     def key(self, part: int) -> bytes:
         first = f"{self.task}/{self.feed}/{self.event_id}"
         return (f"{first}\t{part}" if part else first).encode()  # no ID holds a tab
 
 
+def split(body: bytes, room: int) -> list[bytes]:
+    return [body[start : start + room] for start in range(0, len(body), room)]
+
+
 def to_records(letter: Letter, body: bytes, max_record_bytes: int) -> list[Record]:
-    room = max_record_bytes - len(msgspec.json.encode(letter)) - _ROOM_FOR_DESCRIPTION
-    first, *rest = (body[start : start + room] for start in range(0, len(body), room))
+    room = max_record_bytes - len(msgspec.json.encode(letter)) - _ROOM_FOR_KEY
+    first, *rest = split(body, max(room, _ROOM_FOR_KEY))
     description = msgspec.json.encode(msgspec.structs.replace(letter, parts=1 + len(rest)))
     return [
         Record(letter.key(0), first, [(DESCRIPTION_HEADER, description)]),

@@ -54,6 +54,9 @@ class Message(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     def feed(self) -> str:
         return self.source.removeprefix(_SOURCE_PREFIX)
 
+    def without_body(self) -> "Message":
+        return msgspec.structs.replace(self, body=b"")
+
 
 def fingerprint(*parts: object) -> str:
     """A short, stable name for `parts` that does not reveal them."""

@@ -4,7 +4,7 @@ Gauges of tasks are not stored: they are read from the running tasks at each scr
 a replica with their task.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from prometheus_client import (
@@ -20,12 +20,19 @@ from prometheus_client.registry import Collector
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
-_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_DELAYS = (0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 30, 120, 600, 3_600, 21_600, 86_400)
 
 TASK_GAUGES = {
     "bridge_feed_state": "1 for the state that the feed is in.",
     "bridge_feed_last_poll_age_seconds": "Time since ThreadPage last answered with a page.",
     "bridge_feed_cursor_expiry_seconds": "Time left until the stored cursor expires.",
+    "bridge_endpoint_state": "1 for the state that the endpoint is in.",
+    "bridge_endpoint_backlog_events": "Events that the endpoint is still to get.",
+    "bridge_endpoint_oldest_event_age_seconds": "Age of the oldest undelivered event, or 0.",
+    "bridge_endpoint_in_flight_requests": "Requests under way.",
+    "bridge_endpoint_parked_events": "Events that wait for a retry, or behind one.",
+    "bridge_endpoint_dead_letters": "Dead letters that wait for a decision.",
 }
 
 
@@ -59,12 +66,27 @@ class Metrics:
         self.shard_failures = self._counter(
             "shard_failures", "Times that a shard had to be opened again.", "cause"
         )
-        self.commit_duration = Histogram(
-            "bridge_commit_duration_seconds",
-            "Time that a transaction took.",
-            buckets=_SECONDS,
-            registry=self.registry,
+        self.commit_duration = self._histogram(
+            "commit_duration", "Time that a transaction took.", _SECONDS
         )
+
+        self.attempts = self._counter(
+            "webhook_attempts", "Requests to endpoints.", "endpoint", "outcome"
+        )
+        self.deliveries = self._counter("webhook_deliveries", "Events delivered.", "endpoint")
+        self.dead_letters = self._counter(
+            "dead_letters", "Events that spent their last attempt.", "endpoint"
+        )
+        self.endpoint_gaps = self._counter(
+            "endpoint_gaps", "Times that an endpoint may have missed events.", "endpoint"
+        )
+        self.attempt_duration = self._histogram(
+            "webhook_duration", "Time that a request took.", _SECONDS, "endpoint"
+        )
+        self.delivery_delay = self._histogram(
+            "webhook_delay", "Time from publication to delivery.", _DELAYS, "endpoint"
+        )
+
         self.store_up = Gauge(
             "bridge_store_up", "1 while this replica reaches its store.", registry=self.registry
         )
@@ -74,6 +96,13 @@ class Metrics:
 
     def _counter(self, name: str, description: str, *labels: str) -> Counter:
         return Counter(f"bridge_{name}_total", description, labels, registry=self.registry)
+
+    def _histogram(
+        self, name: str, description: str, buckets: Sequence[float], *labels: str
+    ) -> Histogram:
+        return Histogram(
+            f"bridge_{name}_seconds", description, labels, buckets=buckets, registry=self.registry
+        )
 
 
 class _TaskGauges(Collector):

@@ -12,7 +12,7 @@ from bridge.metrics import Metrics, Reading
 from bridge.store.seam import Partition, Store
 from bridge.store.topics import OwnTopics
 
-Kind = Literal["feed", "account", "shard"]
+Kind = Literal["feed", "endpoint", "account", "shard"]
 
 # The state key under which a task lists what it is, whatever its name: see `Survey`.
 CLAIMS = "claims"

@@ -1,1 +1,6 @@
 """The endpoint task: from the log to one receiver."""
+
+from bridge.endpoints.courier import Attempt
+from bridge.endpoints.task import EndpointTask
+
+__all__ = ["Attempt", "EndpointTask"]

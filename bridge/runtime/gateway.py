@@ -11,7 +11,7 @@ from bridge.backoff import Backoff
 from bridge.concurrency import race
 from bridge.config import Config
 from bridge.metrics import Metrics, Reading
-from bridge.runtime.plans import Plan, plans_of, shard_of
+from bridge.runtime.plans import OnAttempt, Plan, plans_of, shard_of
 from bridge.runtime.shard import ShardRunner, Shared
 from bridge.runtime.survey import StoreSurvey
 from bridge.store import open_store
@@ -27,12 +27,13 @@ log = structlog.get_logger()
 
 
 class Gateway:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, on_attempt: OnAttempt = None) -> None:
         self.metrics = Metrics()
         self.metrics.read_gauges_from(self._readings)
         self.metrics.store_up.set_function(self._store_is_up)
         self.ready = False
         self._config = config
+        self._on_attempt = on_attempt
         self._plans = plans_of(config)
         self._shards: list[ShardRunner] = []
 
@@ -57,8 +58,10 @@ class Gateway:
         by_shard: dict[int, dict[TaskId, Plan]] = defaultdict(dict)
         for task, plan in self._plans.items():
             by_shard[shard_of(plan, store.shard_count)][task] = plan
+            if task.kind == "endpoint":
+                store.keep(str(task), None)  # until it says where it is
         async with open_session() as session, asyncio.TaskGroup() as group:
-            shared = Shared(store, topics, survey, session, self.metrics)
+            shared = Shared(store, topics, survey, session, self.metrics, self._on_attempt)
             for number, plans in by_shard.items():
                 self._shards.append(shard := ShardRunner(number, plans, shared))
                 group.create_task(shard.run(stop), name=f"shard {number}")

@@ -3,14 +3,17 @@
 All feeds of an account share a shard, so that one scheduler governs the account's calls.
 """
 
+import time
 import zlib
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import aiohttp
 import msgspec
 
-from bridge.config import Config, Feed, Limits
+from bridge.config import Config, Endpoint, Feed, Limits
+from bridge.endpoints import Attempt, EndpointTask
 from bridge.feeds import FeedTask
 from bridge.task import Commit, Context, Task, TaskId, Writer
 from bridge.threadpage import Client, Scheduler
@@ -18,12 +21,17 @@ from bridge.threadpage.scheduler import Hold
 
 _HOLDS = "holds"
 
+OnAttempt = Callable[[Attempt], None] | None
 
-class Accounts:
-    """The schedulers of one opening of a shard."""
 
-    def __init__(self, session: aiohttp.ClientSession, writer: Writer) -> None:
+class Resources:
+    """What the tasks of one opening of a shard are built with."""
+
+    def __init__(
+        self, session: aiohttp.ClientSession, writer: Writer, on_attempt: OnAttempt
+    ) -> None:
         self.session = session
+        self.on_attempt = on_attempt
         self._writer = writer
         self._schedulers: dict[str, Scheduler] = {}
 
@@ -50,26 +58,44 @@ class FeedPlan:
     def home(self) -> TaskId:
         return TaskId("account", self.feed.account)
 
-    def build(self, context: Context, accounts: Accounts) -> Task:
+    def build(self, context: Context, resources: Resources) -> Task:
         feed = self.feed
-        scheduler = accounts.scheduler(feed.account, self.limits)
+        scheduler = resources.scheduler(feed.account, self.limits)
         client = Client(
-            accounts.session, scheduler, context.metrics, feed.account, feed.api_url, feed.token
+            resources.session, scheduler, context.metrics, feed.account, feed.api_url, feed.token
         )
         return FeedTask(context, feed, client, scheduler.budget.poll_wait(self.siblings))
 
 
-Plan = FeedPlan
+@dataclass(frozen=True)
+class EndpointPlan:
+    home: TaskId
+    endpoint: Endpoint
+    topics: frozenset[str]
+    named_at: float = field(compare=False)  # when this replica first saw it: its "now"
+
+    def build(self, context: Context, resources: Resources) -> Task:
+        return EndpointTask(
+            context, self.endpoint, self.topics, self.named_at, resources.on_attempt
+        )
+
+
+Plan = FeedPlan | EndpointPlan
 
 
 def plans_of(config: Config) -> dict[TaskId, Plan]:
     siblings = Counter(feed.account for feed in config.feeds.values())
-    return {
+    plans: dict[TaskId, Plan] = {
         TaskId("feed", name): FeedPlan(
             feed, config.accounts[feed.account].limits, siblings[feed.account]
         )
         for name, feed in config.feeds.items()
     }
+    for name, endpoint in config.endpoints.items():
+        task = TaskId("endpoint", name)
+        topics = frozenset(config.feeds[feed].topic for feed in endpoint.feeds or config.feeds)
+        plans[task] = EndpointPlan(task, endpoint, topics, time.time())
+    return plans
 
 
 def shard_of(plan: Plan, shard_count: int) -> int:

@@ -13,7 +13,7 @@ from bridge.backoff import Backoff
 from bridge.concurrency import first_cause, race
 from bridge.metrics import Metrics, Reading
 from bridge.runtime.committer import Committer
-from bridge.runtime.plans import Accounts, Plan
+from bridge.runtime.plans import OnAttempt, Plan, Resources
 from bridge.runtime.state import SHARD, NewerFormat, format_stamp, read_shard
 from bridge.runtime.suspects import Suspects
 from bridge.runtime.worker import Worker, state_reading, store_unavailable
@@ -34,6 +34,7 @@ class Shared:
     survey: Survey
     session: aiohttp.ClientSession
     metrics: Metrics
+    on_attempt: OnAttempt
 
 
 class ShardRunner:
@@ -97,14 +98,14 @@ class ShardRunner:
 
     async def _work(self, committer: Committer, stop: asyncio.Event) -> None:
         shared = self._shared
-        accounts = Accounts(shared.session, committer)
+        resources = Resources(shared.session, committer, shared.on_attempt)
         async with asyncio.TaskGroup() as group:
             for task, plan in self._plans.items():
                 log = structlog.get_logger().bind(**{task.kind: task.name})
                 context = Context(
                     task, shared.store, shared.topics, committer, shared.survey, shared.metrics, log
                 )
-                build = partial(plan.build, accounts=accounts)
+                build = partial(plan.build, resources=resources)
                 self._workers[task] = Worker(context, build, self._suspects, group)
             await stop.wait()
             for task, worker in self._workers.items():

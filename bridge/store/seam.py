@@ -115,6 +115,12 @@ class Store(Protocol):
     async def topic(self, name: str) -> Topic:
         """Describe a topic. One that is not the gateway's own is created or verified for events."""
 
+    def keep(self, holder: str, positions: Mapping[Partition, int] | None) -> None:
+        """Ask retention to spare what `holder` has yet to read: with None, everything.
+
+        It lasts until the holder's next call, in this process. Kafka cannot grant it.
+        """
+
     def open_shard(self, number: int) -> AbstractAsyncContextManager[Shard]:
         """Fence the shard's previous writer, and settle its open transaction.
 

@@ -1,5 +1,6 @@
 """The store on Kafka. No topic is written to before its settings have been verified."""
 
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 
@@ -16,7 +17,7 @@ from bridge.store.kafka.rules import Finding, judge
 from bridge.store.kafka.security import Security
 from bridge.store.kafka.shard import open_writer
 from bridge.store.kafka.shared import SharedLookup
-from bridge.store.seam import Log, Refused, Shard, Topic
+from bridge.store.seam import Log, Partition, Refused, Shard, Topic
 from bridge.store.topics import OwnTopics
 
 logger = structlog.get_logger()
@@ -48,6 +49,9 @@ class KafkaStore:
 
     async def topic(self, name: str) -> Topic:
         return self._topics.get(name) or await self._look_up(name)
+
+    def keep(self, holder: str, positions: Mapping[Partition, int] | None) -> None:
+        """The brokers apply a topic's retention whoever has read it."""
 
     def open_shard(self, number: int) -> AbstractAsyncContextManager[Shard]:
         return open_writer(self._brokers, f"{shard_id_prefix(self._name)}{number}", self.topic)

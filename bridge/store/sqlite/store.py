@@ -63,6 +63,7 @@ class SqliteStore:
         self._wake_readers = log.wake
         self._topics = topics
         self._retention = retention
+        self._needs: dict[str, Mapping[Partition, int] | None] = {}
         self._writer: SqliteShard | None = None
 
     async def prepare(self) -> None:
@@ -75,6 +76,9 @@ class SqliteStore:
     async def topic(self, name: str) -> Topic:
         await self._database.run(lambda db: create_topic(db, name, name in self._topics.compacted))
         return Topic(partitions=1, max_record_bytes=MAX_RECORD_BYTES)
+
+    def keep(self, holder: str, positions: Mapping[Partition, int] | None) -> None:
+        self._needs = self._needs | {holder: positions}  # a new one: the old is read by a thread
 
     @asynccontextmanager
     async def open_shard(self, number: int) -> AsyncIterator[Shard]:
@@ -93,7 +97,7 @@ class SqliteStore:
         def write(db: sqlite3.Connection) -> None:
             now = time.time()
             added = sum(append(db, *part, now) for part in records.items())
-            prune(db, now, self._retention, added)
+            prune(db, now, self._retention, added, self._needs.values())
             db.commit()
             # From the thread, because a commit whose caller was cancelled may still land.
             loop.call_soon_threadsafe(self._wake_readers)

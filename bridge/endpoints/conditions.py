@@ -1,0 +1,27 @@
+"""The state that an endpoint is in, and who must do what."""
+
+from bridge.endpoints.dispatch import Dispatch
+from bridge.endpoints.sender import Answer
+from bridge.task import RUNNING, Condition
+
+_GONE = Condition(
+    "gone", "operator", "The receiver answered 410, so it is paused. Its events wait for it."
+)
+_PARKED_LIMIT = Condition(
+    "parked_limit",
+    "operator",
+    "So many events wait behind failing ones that no more are read. Repair the receiver.",
+)
+_DOWN = "Repair the receiver. Its events wait, and delivery resumes by itself."
+_WAITING = "Nothing: it waits as long as the receiver asks."
+
+
+def condition_of(dispatch: Dispatch, failure: Answer | None, now: float) -> Condition:
+    error = failure and ": ".join(str(part) for part in (failure.status, failure.text) if part)
+    if dispatch.gone:
+        return _GONE
+    if dispatch.breaker.confirmed_down:
+        return Condition("down", "operator", _DOWN, error)
+    if dispatch.breaker.held_until > now:
+        return Condition("rate_limited", None, _WAITING, error)
+    return _PARKED_LIMIT if dispatch.at_parked_limit() else RUNNING

@@ -1,0 +1,30 @@
+"""A message that an endpoint still owes. It is in the log's window, or parked in the state."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bridge.dead_letters import SpentAttempt
+from bridge.endpoints.sender import Outcome
+from bridge.events import Message
+from bridge.store.seam import Partition
+
+Place = tuple[Partition, int]  # in the log
+
+
+class Doubt(NamedTuple):
+    """A failure that may be the endpoint's, and how many deliveries had succeeded by then."""
+
+    outcome: Outcome
+    successes: int
+
+
+@dataclass(slots=True, eq=False)
+class Delivery:
+    message: Message
+    place: Place | None = None  # while it is in the window
+    number: int | None = None  # once it is parked
+    spent: tuple[SpentAttempt, ...] = ()
+    due: float = 0.0
+    doubt: Doubt | None = None
+    lane: Hashable = None

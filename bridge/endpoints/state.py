@@ -1,0 +1,69 @@
+"""What an endpoint stores. Changing it changes the stored format."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from bridge.config import Endpoint
+from bridge.dead_letters import SpentAttempt, split
+from bridge.endpoints.delivery import Delivery
+from bridge.events import Message, fingerprint
+from bridge.store.seam import Partition
+
+KEY = "endpoint"
+_PARKED = "parked/"
+_ROOM_FOR_KEY = 1024
+
+
+class Position(msgspec.Struct, omit_defaults=True):
+    """All before `next` is settled, but for `owed`. So a crash repeats only its last moments."""
+
+    partition: Partition
+    next: int
+    owed: set[int] = set()  # noqa: RUF012 (msgspec copies it)
+    last: tuple[int, bytes] | None = None  # an offset and its key: is it still the same topic?
+
+    @property
+    def first_needed(self) -> int:
+        return min(self.owed, default=self.next)
+
+
+class EndpointState(msgspec.Struct, omit_defaults=True):
+    since: float  # it takes the events published from then on
+    positions: list[Position] = []  # noqa: RUF012
+    gone: bool = False
+    dead_letters: int = 0
+
+
+class _Parked(msgspec.Struct, omit_defaults=True):
+    message: Message  # without its body, which follows in parts
+    spent: tuple[SpentAttempt, ...] = ()
+    due: float = 0.0
+
+
+def claims_of(endpoint: Endpoint) -> list[str]:
+    return [f"URL {fingerprint(endpoint.url.get_secret_value())}"]
+
+
+def parked_keys(delivery: Delivery, max_record_bytes: int) -> Iterator[tuple[str, bytes]]:
+    key, message = f"{_PARKED}{delivery.number}", delivery.message
+    yield key, msgspec.json.encode(_Parked(message.without_body(), delivery.spent, delivery.due))
+    for number, part in enumerate(split(message.body, max_record_bytes - _ROOM_FOR_KEY)):
+        yield f"{key}/{number}", part
+
+
+def stored_keys(number: int, state: Mapping[str, bytes]) -> list[str]:
+    """The keys of a parked delivery: its description, then the parts of its body."""
+    keys = [first := f"{_PARKED}{number}"]
+    while (part := f"{first}/{len(keys) - 1}") in state:
+        keys.append(part)
+    return keys
+
+
+def load_parked(state: Mapping[str, bytes]) -> Iterator[Delivery]:
+    numbers = (key.removeprefix(_PARKED) for key in state if key.startswith(_PARKED))
+    for number in sorted(int(each) for each in numbers if each.isdigit()):
+        description, *parts = (state[key] for key in stored_keys(number, state))
+        parked = msgspec.json.decode(description, type=_Parked)
+        message = msgspec.structs.replace(parked.message, body=b"".join(parts))
+        yield Delivery(message, number=number, spent=parked.spent, due=parked.due)

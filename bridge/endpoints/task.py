@@ -1,0 +1,143 @@
+"""The endpoint task. The log is its queue: it holds a bounded window, and commits its position."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+
+import msgspec
+
+from bridge.config import Endpoint
+from bridge.endpoints.checkpoint import Checkpoints
+from bridge.endpoints.conditions import condition_of
+from bridge.endpoints.courier import Attempt, Courier
+from bridge.endpoints.dispatch import Dispatch
+from bridge.endpoints.follower import Follower
+from bridge.endpoints.sender import Answer
+from bridge.endpoints.state import KEY, EndpointState, claims_of, load_parked
+from bridge.endpoints.webhook import open_webhook
+from bridge.filters import Filter
+from bridge.metrics import Reading
+from bridge.task import CLAIMS, Blocked, Commit, Condition, Context
+from bridge.tls import TlsError
+
+CHECKPOINT_SECONDS = 0.25
+COUNT_SECONDS = 2.0  # how often a backlog is counted
+DRAIN_SECONDS = 1.0  # for requests under way. The rest are sent again by the next owner
+REFILL = 64  # free places for which the follower is worth waking
+
+
+class EndpointTask:
+    def __init__(
+        self,
+        context: Context,
+        endpoint: Endpoint,
+        topics: Collection[str],
+        named_at: float,
+        on_attempt: Callable[[Attempt], None] | None,
+    ) -> None:
+        self._context = context
+        self._endpoint = endpoint
+        self._on_attempt = on_attempt
+        self._is_new = KEY not in context.state
+        self._state = (
+            EndpointState(since=named_at if endpoint.start == "now" else 0.0)
+            if self._is_new
+            else msgspec.json.decode(context.state[KEY], type=EndpointState)
+        )
+        self._dispatch = Dispatch(endpoint, load_parked(context.state))
+        self._dispatch.gone = self._state.gone
+        self._follower = Follower(
+            context, topics, Filter(endpoint), self._state, self._dispatch, self._moved
+        )
+        self._changed = asyncio.Event()
+        self._last_failure: Answer | None = None
+        self._courier: Courier | None = None
+        self._checkpoints: Checkpoints | None = None
+
+    async def run(self) -> None:
+        context = self._context
+        self._checkpoints = await self._begin()
+        try:
+            async with open_webhook(self._endpoint) as sender, asyncio.TaskGroup() as group:
+                self._courier = Courier(context, self._dispatch, sender, group, self._settled)
+                try:
+                    group.create_task(self._keep_committing(), name=f"{context.id} commits")
+                    group.create_task(self._keep_counting(), name=f"{context.id} backlog")
+                    await self._follower.run()
+                finally:
+                    self._courier.stop()
+        except TlsError as error:
+            raise Blocked(str(error)) from None
+
+    async def drain(self) -> None:
+        if self._courier:
+            self._courier.stop()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._courier.idle.wait(), DRAIN_SECONDS)
+            self._checkpoint()
+
+    def condition(self) -> Condition:
+        if not self._courier:
+            return self._context.condition
+        return condition_of(self._dispatch, self._last_failure, time.time())
+
+    def readings(self) -> Iterator[Reading]:
+        dispatch, oldest = self._dispatch, self._dispatch.oldest()
+        values = {
+            "backlog_events": self._follower.unread.total()
+            + len(dispatch.window)
+            + len(dispatch.parked),
+            "oldest_event_age_seconds": max(0.0, time.time() - oldest) if oldest else 0.0,
+            "in_flight_requests": dispatch.in_flight,
+            "parked_events": len(dispatch.parked),
+            "dead_letters": self._state.dead_letters,
+        }
+        for name, value in values.items():
+            yield Reading(f"bridge_endpoint_{name}", {"endpoint": self._context.id.name}, value)
+
+    async def _begin(self) -> Checkpoints:
+        """Commit what "now" means before anything else, so that a restart cannot move it."""
+        context, claims = self._context, claims_of(self._endpoint)
+        if self._is_new:
+            await context.survey.ensure_new(context.id, claims)
+        state = {KEY: self._state, CLAIMS: claims}
+        await context.commit(Commit(state={k: msgspec.json.encode(v) for k, v in state.items()}))
+        state_topic = await context.store.topic(context.topics.state)
+        letters = await context.store.topic(context.topics.dead_letters)
+        return Checkpoints(context, self._state, state_topic, letters)
+
+    async def _keep_committing(self) -> None:
+        while True:
+            self._context.report(self.condition())
+            await self._changed.wait()
+            await asyncio.sleep(CHECKPOINT_SECONDS)
+            self._changed.clear()
+            self._checkpoint()
+            await self._context.writer.flush()
+
+    async def _keep_counting(self) -> None:
+        while True:
+            await asyncio.sleep(COUNT_SECONDS)
+            if self._follower.behind:
+                await self._follower.unread.count()
+
+    def _checkpoint(self) -> None:
+        assert self._checkpoints is not None
+        self._checkpoints.queue(self._dispatch, self._follower.positions)
+
+    def _moved(self) -> None:
+        self._changed.set()
+        if self._courier:
+            self._courier.pump()
+
+    def _settled(self, attempt: Attempt) -> None:
+        dispatch = self._dispatch
+        failed = attempt.answer.outcome != "delivered"
+        if failed:
+            self._last_failure = attempt.answer
+        if failed or len(dispatch.window) <= dispatch.window_size - REFILL:
+            self._follower.room.set()
+        self._changed.set()
+        if self._on_attempt:
+            self._on_attempt(attempt)
