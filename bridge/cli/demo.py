@@ -1,52 +1,41 @@
-"""`demo`: its count compares the simulator's ledger with what a reader of the log received."""
+"""`demo`: its count compares the simulator's ledger with what a consumer and a receiver got."""
 
 from __future__ import annotations
 
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import click
 
-from bridge.cli.simulate import _Between
+from bridge.cli.demo_tally import Tally
+from bridge.cli.options import Between
 from bridge.cli.tail import Follower
 
 if TYPE_CHECKING:
+    from bridge.cli.demo_receiver import Receiver
     from bridge.config import Config
+    from bridge.endpoints import Attempt
     from bridge.simulator import Account, Simulator, Subscription
     from bridge.store.seam import Entry
 
 FEED = "demo"
 REPEATS = 0.3
+RETRY_SCHEDULE = ("250ms", "1s", "5s")
 START_SECONDS = 60.0
 DRAIN_SECONDS = 30.0
 LIMITED_RATE = 100  # events a second that fit into ThreadPage's limits, with their repeats
 _NO_LIMITS = {"calls_per_minute": 100_000, "token_calls_per_minute": 100_000}
 
 
-class Tally(NamedTuple):
-    sent: int
-    received: int
-    lost: int
-    doubled: int
-
-    @classmethod
-    def of(cls, ledger: Collection[str], received: Counter[str]) -> Tally:
-        total = received.total()
-        return cls(len(ledger), total, len(set(ledger) - received.keys()), total - len(received))
-
-    def __str__(self) -> str:
-        return ", ".join(f"{name} {count}" for name, count in self._asdict().items())
-
-
 @click.command(context_settings={"show_default": True})
 @click.option("--kafka", metavar="HOST:PORT", help="Publish to this Kafka, not the embedded store.")
-@click.option("--seconds", type=_Between(0), metavar="N", help="End after N seconds of traffic.")
-@click.option("--rate", type=_Between(0, 5_000, min_open=True), default=2, help="Events a second.")
+@click.option("--seconds", type=Between(0), metavar="N", help="End after N seconds of traffic.")
+@click.option("--rate", type=Between(0, 5_000, min_open=True), default=2, help="Events a second.")
 @click.option("--listen", metavar="HOST:PORT", help="Where to serve health and metrics.")
 def demo(kafka: str | None, seconds: float | None, rate: float, listen: str | None) -> None:
     """Watch simulated events pass through the gateway. Needs no token."""
@@ -63,20 +52,25 @@ def demo(kafka: str | None, seconds: float | None, rate: float, listen: str | No
         except ExceptionGroup as errors:
             raise first_cause(errors) from None  # click ends quietly on a bare BrokenPipeError
     click.echo(str(tally))
-    if tally.lost or tally.doubled:
+    if not tally.clean:
         raise click.exceptions.Exit(1)
 
 
 async def _demo(
     settings: dict[str, object], rate: float, seconds: float | None, stop: asyncio.Event
 ) -> Tally:
+    from bridge.cli.demo_receiver import Receiver
     from bridge.cli.service import serve
     from bridge.concurrency import race
     from bridge.simulator import Limits, Simulator
     from bridge.store import open_log
 
     limited = rate <= LIMITED_RATE
-    async with Simulator(repeats=REPEATS, limits=Limits() if limited else None) as simulator:
+    receiver = Receiver()
+    async with (
+        Simulator(repeats=REPEATS, limits=Limits() if limited else None) as simulator,
+        receiver.listening() as url,
+    ):
         token = simulator.add_account().add_token()
         subscription = token.subscribe()
         account = {
@@ -85,30 +79,39 @@ async def _demo(
             "limits": {} if limited else _NO_LIMITS,
             "feeds": {FEED: {"subscription_id": subscription.id}},
         }
-        config = _configure(settings | {"accounts": {FEED: account}})
+        endpoint = {
+            "url": url,
+            "secret": receiver.secret,
+            "start": "earliest",
+            "retry_schedule": RETRY_SCHEDULE,
+        }
+        config = _configure(settings | {"accounts": {FEED: account}, "endpoints": {FEED: endpoint}})
         click.echo(_introduction(config, rate, limited))
-        show, finished = _Show(simulator, subscription), asyncio.Event()
+        show, finished = _Show(simulator, subscription, receiver), asyncio.Event()
 
         async with open_log(config) as log:
             follower = Follower(log, [config.feeds[FEED].topic], show.receive)
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(serve(config, finished), name="gateway")
+                tasks.create_task(serve(config, finished, _show_attempt), name="gateway")
                 tasks.create_task(race(follower.follow(), finished.wait()), name="reader")
                 await race(show.send(token.account, rate, seconds), stop.wait())
                 await show.wait_for_the_rest()
                 finished.set()
             if subscription.started:
                 await follower.catch_up()  # a double could be in the gateway's last commit
-        return Tally.of(subscription.ledger, show.received)
+        return Tally.of(subscription.ledger, show.received, receiver)
 
 
 class _Show:
     """The two ends of the demo: what is sent to the gateway, and what comes out of it."""
 
-    def __init__(self, simulator: Simulator, subscription: Subscription) -> None:
+    def __init__(
+        self, simulator: Simulator, subscription: Subscription, receiver: Receiver
+    ) -> None:
         self.received: Counter[str] = Counter()
         self._simulator = simulator
         self._subscription = subscription
+        self._receiver = receiver
 
     async def send(self, account: Account, rate: float, seconds: float | None) -> None:
         from bridge.simulator import steady_traffic
@@ -126,12 +129,15 @@ class _Show:
         click.echo("".join(map(_line, entries)), nl=False)
 
     async def wait_for_the_rest(self) -> None:
-        """Until every event is in, and the gateway has fetched the last repeats too."""
+        """Until every event is in at both ends, and the gateway has fetched the last repeats."""
+
+        def all_in() -> bool:
+            arrived = min(len(self.received), len(self._receiver.accepted))
+            return arrived >= sent and bool(self._subscription.waiting)
+
         if sent := self._subscription.heard:
             with suppress(TimeoutError):
-                await self._simulator.until(
-                    lambda: len(self.received) >= sent and self._subscription.waiting, DRAIN_SECONDS
-                )
+                await self._simulator.until(all_in, DRAIN_SECONDS)
 
 
 def _configure(settings: dict[str, object]) -> Config:
@@ -155,10 +161,22 @@ def _introduction(config: Config, rate: float, limited: bool) -> str:
         f"A simulated ThreadPage{'' if limited else ' without rate limits'} sends {rate:g} events "
         "a second, and repeats some.\n"
         f"The gateway publishes them to {where}.\n"
-        "Each line is an event as a read_committed consumer receives it. Ctrl-C ends the demo.\n"
+        "It also delivers them to a receiver that verifies signatures and sometimes fails.\n"
+        "A line is an event as a read_committed consumer receives it, or an attempt at its "
+        "webhook.\nCtrl-C ends the demo.\n"
     )
 
 
 def _line(entry: Entry) -> str:
     headers = {name: value.decode() for name, value in entry.headers}
     return f"{int(headers['ce_sequence']):>6}  {headers['ce_type']:<14}  {headers['ce_id']}\n"
+
+
+def _show_attempt(attempt: Attempt) -> None:
+    message, answer = attempt.message, attempt.answer
+    result = "delivered" if answer.outcome == "delivered" else "failed, will be retried"
+    with suppress(BrokenPipeError):  # the reader's next line ends the demo
+        click.echo(
+            f"{int(message.sequence or 0):>6}  {'  webhook':<14}  {message.id}  "
+            f"{answer.status or answer.text} {result}"
+        )

@@ -1,5 +1,6 @@
-"""The options that say where the configuration comes from, the same for every command."""
+"""Options that mean the same in every command, such as where the configuration comes from."""
 
+import math
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -29,12 +30,20 @@ _OPTIONS = (
         help="The event types, comma-separated; not with a file. "
         "Default: note.created, note.updated, note.trashed.",
     ),
+    click.option(
+        "--forward-to",
+        metavar="URL",
+        multiple=True,
+        help="Deliver signed webhooks here, such as localhost:3000/hooks. "
+        "Repeatable; not with a file.",
+    ),
     click.option("--api-url", metavar="URL", help="ThreadPage's API; not with a file."),
     click.option(
         "--data-dir",
         type=click.Path(path_type=Path),
         metavar="FOLDER",
-        help="The embedded store's folder. Default: your data folder.",
+        help="The folder of the embedded store and of --forward-to's secret. "
+        "Default: your data folder.",
     ),
     click.option(
         "--listen",
@@ -42,6 +51,16 @@ _OPTIONS = (
         help="Where health and metrics are served. Default: 127.0.0.1:8080.",
     ),
 )
+
+
+class Between(click.FloatRange):
+    """A range that, unlike click's, has no room for NaN or infinity."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
 
 
 def config_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -53,6 +72,7 @@ def config_options(command: Callable[..., None]) -> Callable[..., None]:
         path: Path | None,
         kafka: str | None,
         events: tuple[str, ...],
+        forward_to: tuple[str, ...],
         api_url: str | None,
         data_dir: Path | None,
         listen: str | None,
@@ -62,6 +82,8 @@ def config_options(command: Callable[..., None]) -> Callable[..., None]:
 
         if path and events:
             raise click.UsageError("--events does not go with -c; set event_types in the file")
+        if path and forward_to:
+            raise click.UsageError("--forward-to does not go with -c; add endpoints to the file")
         if path and api_url is not None:
             raise click.UsageError("--api-url does not go with -c; set api_url in the file")
         source = Source(
@@ -71,6 +93,7 @@ def config_options(command: Callable[..., None]) -> Callable[..., None]:
             api_url=api_url,
             data_dir=data_dir,
             listen=listen,
+            forward_to=forward_to,
         )
         command(*args, source=source, **others)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -16,14 +17,35 @@ if TYPE_CHECKING:
 @config_options
 def run(source: Source) -> None:
     """Run the gateway. With no file, it reads one feed with THREADPAGE_TOKEN."""
+    from bridge.cli.attempts import log_attempt
     from bridge.cli.process import configure_logging, on_terminal, run_until_signal
     from bridge.cli.service import serve
+    from bridge.config.forward import ensure_secret
 
     config = source.load()
+    if source.forward_to:  # only now, so that a refused command leaves nothing behind
+        ensure_secret(source.secret_file)
+        config = source.load()
     configure_logging()
     if on_terminal():
         click.echo(_introduction(config), err=True)
-    run_until_signal(lambda stop: serve(config, stop))
+    if source.forward_to:
+        _show_secret(source.secret_file, on_terminal())
+    on_attempt = log_attempt if source.forward_to or on_terminal() else None
+    run_until_signal(lambda stop: serve(config, stop, on_attempt))
+
+
+def _show_secret(path: Path, on_terminal: bool) -> None:
+    """Anything but a terminal may be a log, which gets the path alone."""
+    import structlog
+
+    from bridge.config.forward import stored_secret
+
+    if on_terminal:
+        click.echo(f"Webhooks are signed with {stored_secret(path)}", err=True)
+        click.echo(f"That secret stays the same, and is kept in {path}\n", err=True)
+    else:
+        structlog.get_logger().info("signing webhooks", secret_file=str(path))
 
 
 def _introduction(config: Config) -> str:
@@ -34,8 +56,10 @@ def _introduction(config: Config) -> str:
         if config.kafka
         else f"the embedded store in {config.data_dir}"
     )
+    names = ", ".join(config.endpoints)
+    delivering = f"Delivering to {names}.\n" if names else ""
     return (
-        f"Publishing {what} to {where}.\n"
+        f"Publishing {what} to {where}.\n{delivering}"
         "ThreadPage announces an edit 30 s after it, so change a note and give it half a minute.\n"
         "`threadpage-bridge tail`, with the same options, prints the events. Ctrl-C stops.\n"
     )

@@ -1,35 +1,26 @@
 """The `simulate` command: a stand-in for ThreadPage that serves until it is told to stop."""
 
 import asyncio
-import math
 import shlex
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from bridge.cli.options import Between
+
 if TYPE_CHECKING:
     from bridge.simulator import Simulator
-
-
-class _Between(click.FloatRange):
-    """A range that, unlike click's, has no room for NaN or infinity."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        if not math.isfinite(number):
-            self.fail(f"{value} is not a finite number.", param, ctx)
-        return number
 
 
 @click.command(context_settings={"show_default": True})
 @click.option("--listen", default="127.0.0.1:8090", metavar="HOST:PORT", help="Where to serve.")
 @click.option("--token", default="tp_simulated", help="The token to accept.")
-@click.option("--rate", type=_Between(0), default=1, help="Events a second; 0 for none.")
-@click.option("--repeats", type=_Between(0, 1), default=0, help="Chance of a repeat per event.")
+@click.option("--rate", type=Between(0), default=1, help="Events a second; 0 for none.")
+@click.option("--repeats", type=Between(0, 1), default=0, help="Chance of a repeat per event.")
 @click.option("--page-size", type=click.IntRange(1), default=100, help="Most events in a page.")
 @click.option("--no-limits", is_flag=True, help="Switch ThreadPage's rate limits off.")
 @click.option("--seed", default=0, help="Decides repeats, faults and the mix of events.")
-@click.option("--settle", type=_Between(0), default=0, help="Seconds until an edit is announced.")
+@click.option("--settle", type=Between(0), default=0, help="Seconds until an edit is announced.")
 @click.option(
     "--keep-events",
     type=click.IntRange(1),

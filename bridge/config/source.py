@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from bridge.config.document import Document, read_document
 from bridge.config.errors import ConfigError, dotted, faults_of
+from bridge.config.forward import SECRET_FILE, forwarded, new_secret, stored_secret
 from bridge.config.models import Config
 from bridge.config.resolve import Resolver, unread
 from bridge.config.section import Fault, Key
@@ -41,6 +42,13 @@ class Source:
     api_url: str | None = field(default=None, repr=False)
     data_dir: Path | None = None
     listen: str | None = None
+    forward_to: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def secret_file(self) -> Path:
+        """Holds the secret that signs for `forward_to`. Loading never creates it."""
+        default: Path = Config.model_fields["data_dir"].get_default(call_default_factory=True)
+        return (self.data_dir or default).absolute() / SECRET_FILE
 
     def load(self, secrets: bool = True) -> Config:
         """Without `secrets`, none is read or needed, and stand-ins take their place."""
@@ -63,6 +71,7 @@ class Source:
         else:
             token = os.environ.get(TOKEN_VARIABLE, "") if reads_secret(_TOKEN) else unread("")
             settings += self._lone_feed(token.strip())
+            settings += self._forwards(reads_secret(("endpoints",)))
             if not token:
                 faults, explained = [(_TOKEN, _NO_TOKEN)], {_TOKEN}
         if data is not None:
@@ -77,7 +86,8 @@ class Source:
                     return config
         if document:
             faults.sort(key=lambda fault: document.line_of(fault[0]))
-        raise ConfigError(*(f"{_place(key, settings, document)}: {text}" for key, text in faults))
+        problems = (f"{_place(key, settings, document)}: {text}" for key, text in faults)
+        raise ConfigError(*dict.fromkeys(problems))
 
     def _overrides(self) -> Iterator[_Setting]:
         yield _Setting("--listen", ("listen",), self.listen)
@@ -90,6 +100,13 @@ class Source:
         yield _Setting(FEED_VARIABLE, (*_FEED, "subscription_id"), subscription_id)
         yield _Setting("--api-url", (*_ACCOUNT, "api_url"), self.api_url)
         yield _Setting("--events", (*_FEED, "event_types"), self.events)
+
+    def _forwards(self, reads_secret: bool) -> Iterator[_Setting]:
+        for name, url in map(forwarded, self.forward_to):
+            stored = stored_secret(self.secret_file) if reads_secret else None
+            secret = new_secret() if stored is None else stored  # a stand-in, where none signs
+            yield _Setting("--forward-to", ("endpoints", name, "url"), url)
+            yield _Setting(str(self.secret_file), ("endpoints", name, "secret"), secret)
 
 
 def load_file(path: Path | str, *, secrets: bool = True) -> Config:

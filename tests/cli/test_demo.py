@@ -5,13 +5,17 @@ import os
 import re
 import signal
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import aiohttp
 import pytest
 from click.testing import CliRunner
+from standardwebhooks import Webhook
 
 from bridge.cli import main
-from bridge.cli.demo import Tally
+from bridge.cli.demo_receiver import Receiver
+from bridge.cli.demo_tally import Tally
 from tests.cli.test_tail import python
 
 EVENT_LINE = re.compile(r"^ *(\d+)  note\.\w+ +(\S+)$", re.MULTILINE)
@@ -27,6 +31,12 @@ def ids_of_a_clean_run(output):
     count = len(set(ids))
     assert list(map(int, sequences)) == list(range(1, count + 1))
     assert output.splitlines()[-1] == f"sent {count}, received {count}, lost 0, doubled 0"
+    failed = re.findall(r"webhook +(\S+)  500 failed", output)
+    assert sorted(re.findall(r"webhook +(\S+)  204 delivered", output)) == sorted(ids)
+    assert len(failed) == count // 5 > 0
+    assert output.splitlines()[-2] == (
+        f"webhooks delivered {count}, retried {len(failed)}, lost 0, badly signed 0"
+    )
     return list(ids)
 
 
@@ -70,14 +80,48 @@ async def test_the_manuals_consumer_reads_what_the_demo_published_to_kafka(kafka
     assert [(source, id_) for source, _, id_ in lines] == [("/feeds/demo", id_) for id_ in ids]
 
 
-def test_lost_and_doubled_events_are_counted_and_fail_the_demo(monkeypatch):
-    tally = Tally.of(["a", "b", "c"], Counter(["a", "c", "c", "c"]))
+@pytest.mark.parametrize(
+    ("received", "accepted", "badly_signed", "complaint"),
+    [
+        ("ac", "abc", 0, "sent 3, received 2, lost 1, doubled 0"),
+        ("abccc", "abc", 0, "sent 3, received 5, lost 0, doubled 2"),
+        ("abc", "ab", 0, "webhooks delivered 2, retried 0, lost 1, badly signed 0"),
+        ("abc", "abc", 1, "webhooks delivered 3, retried 0, lost 0, badly signed 1"),
+    ],
+)
+def test_damage_is_counted_and_fails_the_demo(
+    monkeypatch, received, accepted, badly_signed, complaint
+):
+    receiver = Receiver()
+    receiver.accepted, receiver.badly_signed = set(accepted), badly_signed
+    tally = Tally.of("abc", Counter(received), receiver)
     monkeypatch.setattr("bridge.cli.process.run_until_signal", lambda _: tally)
     monkeypatch.setattr("bridge.cli.process.configure_logging", lambda: None)
 
     result = CliRunner().invoke(main, ["demo"])
 
-    assert (result.exit_code, result.output) == (1, "sent 3, received 4, lost 1, doubled 2\n")
+    assert result.exit_code == 1
+    assert complaint in result.output.splitlines()
+
+
+async def test_the_receiver_takes_only_what_is_freshly_signed_with_its_secret():
+    receiver, now = Receiver(), datetime.now(UTC)
+
+    async def post(secret=receiver.secret, when=now, body="{}"):
+        headers = {
+            "webhook-id": "a",
+            "webhook-timestamp": str(int(when.timestamp())),
+            "webhook-signature": Webhook(secret).sign("a", when, "{}"),
+        }
+        async with aiohttp.request("POST", url, data=body, headers=headers) as response:
+            return response.status
+
+    async with receiver.listening() as url:
+        assert await post(secret=Receiver().secret) == 401
+        assert await post(when=now - timedelta(hours=1)) == 401
+        assert await post(body="[]") == 401
+        assert await post() == 204
+    assert (receiver.accepted, receiver.badly_signed) == ({"a"}, 3)
 
 
 @pytest.mark.parametrize(("option", "value"), [("--kafka", "tcp://broker"), ("--rate", "0")])
