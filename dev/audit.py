@@ -8,6 +8,8 @@ from itertools import pairwise
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
+from dev.receiver import Arrival
+
 PATIENCE_SECONDS = 60
 
 
@@ -31,6 +33,38 @@ def judge(sent: Sequence[str], received: Iterable[str]) -> Verdict:
         out_of_order=sum(earlier > later for earlier, later in pairwise(places)),
         unexpected=len(firsts) - len(places),
     )
+
+
+@dataclass(frozen=True)
+class WebhookVerdict:
+    lost: int = 0
+    redelivered: int = 0
+    out_of_order: int = 0  # first deliveries that came after a later event of their subject
+    unexpected: int = 0
+
+    @property
+    def sound(self) -> bool:
+        """Webhooks are delivered at least once, so a redelivery is no fault."""
+        return not (self.lost or self.out_of_order or self.unexpected)
+
+
+def judge_webhooks(sent: Sequence[str], arrivals: Iterable[Arrival]) -> WebhookVerdict:
+    """Compare the IDs of one feed with what one endpoint answered with 2xx."""
+    place = {event_id: number for number, event_id in enumerate(sent)}
+    delivered: set[str] = set()
+    newest: dict[str, int] = {}
+    redelivered = out_of_order = 0
+    for arrival in arrivals:
+        if not 200 <= arrival.status < 300:
+            continue
+        if arrival.id in delivered:
+            redelivered += 1
+        elif arrival.subject and (number := place.get(arrival.id)) is not None:
+            latest = newest[arrival.subject] = max(number, newest.get(arrival.subject, 0))
+            out_of_order += number < latest
+        delivered.add(arrival.id)
+    lost, unexpected = len(place.keys() - delivered), len(delivered - place.keys())
+    return WebhookVerdict(lost, redelivered, out_of_order, unexpected)
 
 
 def committed(bootstrap: str, topic: str) -> Iterator[Message]:

@@ -1,5 +1,6 @@
-"""The simulator and gateways as processes on loopback, for benchmarks and fault campaigns."""
+"""The simulator, gateways and receivers as processes on loopback, for benchmarks and faults."""
 
+import base64
 import sys
 import time
 import urllib.request
@@ -16,11 +17,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from bridge.config import Limits
 from dev.kafka import HOST, free_ports
 from dev.leash import Leashed
+from dev.receiver import Arrival, Count, Mood, read_arrivals
 
 T = TypeVar("T")
 
 UNLIMITED = dict.fromkeys(Limits.model_fields, 10**9)
 PATIENCE_SECONDS = 300
+SIGNING_KEY = b"for receivers on loopback alone"
 
 
 def until(condition: Callable[[], T | None], every: float = 0.05) -> T:
@@ -99,6 +102,39 @@ class Gateway(Server):
             for sample in family.samples
             if sample.name == f"bridge_{name}" and labels.items() <= sample.labels.items()
         )
+
+
+class Receiver(Server):
+    """Any name is an endpoint's path, healthy until it is set otherwise."""
+
+    def __init__(self, folder: Path) -> None:
+        self._arrivals = folder / "arrivals.tsv"
+        super().__init__(["dev.receiver", "--arrivals", self._arrivals], folder / "receiver.log")
+
+    def endpoint(self, name: str, **settings: object) -> dict[str, Any]:
+        """As the gateway's configuration has it."""
+        secret = f"whsec_{base64.b64encode(SIGNING_KEY).decode()}"
+        return {"url": f"{self.url}/{name}", "secret": secret, **settings}
+
+    def set(self, name: str, mood: Mood) -> None:
+        fetch(f"{self.url}/{name}", mood._asdict(), "PUT")
+
+    def count(self, name: str) -> Count:
+        return Count(*orjson.loads(fetch(f"{self.url}/{name}")))
+
+    def arrivals(self, name: str) -> Iterator[Arrival]:
+        self.count(name)  # which flushes the log
+        return read_arrivals(self._arrivals, name)
+
+
+@contextmanager
+def receiver(folder: Path) -> Iterator[Receiver]:
+    process = Receiver(folder)
+    try:
+        until(lambda: process.count("ready"))
+        yield process
+    finally:
+        process.kill()
 
 
 @contextmanager
