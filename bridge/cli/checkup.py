@@ -14,7 +14,7 @@ from uuid import uuid4
 import aiohttp
 from pydantic import SecretStr
 
-from bridge.config import Config, Feed, Limits
+from bridge.config import Config, Feed, Limits, Tls
 from bridge.feeds.conditions import condition_of
 from bridge.metrics import Metrics
 from bridge.store import open_log
@@ -25,6 +25,7 @@ from bridge.store.topics import OwnTopics
 from bridge.threadpage import Client, Failure, Scheduler, open_session
 from bridge.threadpage.budget import STEADY_SHARE
 from bridge.threadpage.failure import UNREACHABLE
+from bridge.tls import TlsError, client_context
 
 # A feed sits these out, so its own advice is to do nothing.
 _PASSING = {
@@ -45,6 +46,9 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
             yield finding
     else:
         yield await _examine_embedded(config)
+    for name, endpoint in config.endpoints.items():
+        if endpoint.tls:
+            yield _examine_tls(name, endpoint.tls)
     probes = defaultdict(list)
     for probe in _probes(config.feeds.values()):
         probes[probe.feed.account].append(probe)
@@ -70,6 +74,14 @@ async def _examine_embedded(config: Config) -> Finding:
     except StoreError as error:
         return Finding("error", str(error))
     return Finding("ok", f"the embedded store in {folder} is usable")
+
+
+def _examine_tls(endpoint: str, tls: Tls) -> Finding:
+    try:
+        client_context(tls)
+    except TlsError as error:
+        return Finding("error", f"endpoint {endpoint}: {error}")
+    return Finding("ok", f"the TLS files of endpoint {endpoint} are usable")
 
 
 def _probes(feeds: Iterable[Feed]) -> Iterator[_Probe]:

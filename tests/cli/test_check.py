@@ -170,3 +170,11 @@ async def test_missing_topics_are_reported_and_not_created(
     assert f"{name}.events" in result.stdout
     admin = AdminClient({"bootstrap.servers": kafka.bootstrap})
     assert not [topic for topic in admin.list_topics(timeout=30).topics if topic.startswith(name)]
+
+
+async def test_an_endpoints_unusable_tls_file_is_named(check, tmp_path):
+    (tmp_path / "ca.crt").write_text("not a certificate")
+    search = {"url": "https://127.0.0.1", "secret": "whsec_" + "A" * 32}
+    result = await check(endpoints={"search": search | {"tls": {"ca_file": "ca.crt"}}})
+    assert result.exit_code == 1
+    assert "endpoint search: ca_file" in result.output
