@@ -82,6 +82,13 @@ class Running:
     def metric(self, name, **labels):
         return self.gateway.metrics.registry.get_sample_value(f"bridge_{name}", labels)
 
+    def has_started(self, endpoint):
+        known = self.metric("endpoint_backlog_events", endpoint=endpoint) is not None
+        return known and not self.metric("endpoint_state", endpoint=endpoint, state="starting")
+
+    async def reads(self, value, name, **labels):
+        await until(lambda: self.metric(name, **labels) == value)
+
     async def in_state(self, state, **task):
         task = task or {"feed": "notes"}
         await until(lambda: self.metric(f"{next(iter(task))}_state", state=state, **task))
@@ -143,7 +150,7 @@ class Rig:
 
     @asynccontextmanager
     async def running(self, feeds=None, *, wait=True, crash=False, **overrides):
-        """With `wait`, its feeds are running on entry. With `crash`, it ends with no last word."""
+        """With `wait`, its tasks are running on entry. With `crash`, it ends with no last word."""
         config, stop = self.config(feeds, **overrides), asyncio.Event()
         gateway = Gateway(config)
         async with listening(gateway, config) as url, asyncio.TaskGroup() as group:
@@ -151,6 +158,8 @@ class Rig:
             running = Running(gateway, url)
             for feed in config.feeds if wait else ():
                 await running.in_state("running", feed=feed)
+            for endpoint in config.endpoints if wait else ():
+                await until(lambda name=endpoint: running.has_started(name))
             yield running
             task.cancel() if crash else stop.set()
 
@@ -209,6 +218,9 @@ def impatient(monkeypatch):
     """Gateways in this process wait for people and for ThreadPage only briefly."""
     for name in "feeds.conditions.PROBE", "feeds.conditions.RETRY", "runtime.worker.RECHECK":
         monkeypatch.setattr(f"bridge.{name}", Backoff(0.02, 0.1))
+    monkeypatch.setattr("bridge.endpoints.breaker.PROBE", Backoff(0.02, 0.1))
+    monkeypatch.setattr("bridge.endpoints.task.CHECKPOINT_SECONDS", 0.02)
+    monkeypatch.setattr("bridge.endpoints.task.COUNT_SECONDS", 0.05)
     monkeypatch.setattr("bridge.feeds.handover.OVERLAP_SECONDS", 0.0)
     monkeypatch.setattr("bridge.runtime.survey.FRESH_SECONDS", 0.0)
 

@@ -2,14 +2,15 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import msgspec
 
 from bridge import dead_letters
 from bridge.endpoints.delivery import Delivery
 from bridge.endpoints.dispatch import Dispatch
-from bridge.endpoints.state import KEY, EndpointState, Position, parked_keys, stored_keys
+from bridge.endpoints.follower import Follower
+from bridge.endpoints.state import KEY, EndpointState, parked_keys, stored_keys
 from bridge.events import Record
 from bridge.store.seam import Partition, Topic
 from bridge.task import Commit, Context
@@ -25,22 +26,21 @@ class Checkpoints:
         self._letters = letters
         self._dead = context.metrics.dead_letters.labels(context.id.name)
 
-    def queue(self, dispatch: Dispatch, positions: Mapping[Partition, Position]) -> None:
+    def queue(self, dispatch: Dispatch, follower: Follower) -> None:
         context, state, changes = self._context, self._state, dispatch.collect_changes()
         in_window: dict[Partition, set[int]] = defaultdict(set)
         for partition, offset in dispatch.window:
             in_window[partition].add(offset)
         state.positions = [
             msgspec.structs.replace(position, owed=position.owed | in_window[partition])
-            for partition, position in positions.items()
+            for partition, position in follower.positions.items()
         ]
         state.gone = dispatch.gone
         state.dead_letters += len(changes.dead)
-        needed = {position.partition: position.first_needed for position in state.positions}
+        needed = follower.needs()
 
         def durable() -> None:
-            if needed:
-                context.store.keep(str(context.id), needed)
+            context.store.keep(str(context.id), needed)
             for delivery in changes.dead:
                 self._dead.inc()
                 context.log.error("dead letter", event_id=delivery.message.id)

@@ -17,7 +17,8 @@ _WAITING = "Nothing: it waits as long as the receiver asks."
 
 
 def condition_of(dispatch: Dispatch, failure: Answer | None, now: float) -> Condition:
-    error = failure and ": ".join(str(part) for part in (failure.status, failure.text) if part)
+    parts = (failure.status, failure.text) if failure else ()
+    error = ": ".join(str(part) for part in parts if part)
     if dispatch.gone:
         return _GONE
     if dispatch.breaker.confirmed_down:

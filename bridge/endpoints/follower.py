@@ -1,4 +1,4 @@
-"""Reads the log for one endpoint. A position moves only past what was handed over, or with a gap."""
+"""Reads the log for one endpoint. A position passes only what was handed over, or a gap."""
 
 import asyncio
 import time
@@ -56,6 +56,16 @@ class Follower:
                 await asyncio.sleep(0.1)  # the next round finds out why
             except TimeoutError:
                 self.behind = False
+
+    def needs(self) -> Mapping[Partition, int] | None:
+        """What retention should spare: everything, until each topic has been located."""
+        located = {partition.topic for partition in self.positions}.issuperset(self._topics)
+        if not located:
+            return None
+        needs = {partition: each.first_needed for partition, each in self.positions.items()}
+        for partition, offset in self._dispatch.window:
+            needs[partition] = min(needs[partition], offset)
+        return needs
 
     async def _locate(self) -> Mapping[Partition, Extent]:
         """Give each partition that exists a position that holds."""
@@ -136,7 +146,7 @@ class Follower:
     def _announce_gap(self, position: Position, first: int, reason: GapReason) -> None:
         name, (topic, number) = self._context.id.name, position.partition
         data = {"endpoint": name, "reason": reason, "topic": topic}
-        gap = own_event(GAP, data, data, number, position.first_needed, self._since)
+        gap = own_event(GAP, data, data, number, position.first_needed, repr(position.last))
         self._dispatch.park_window()  # its places may be gone from the log, or mean other events
         message = Message(
             gap.id.decode(), GAP, f"/endpoints/{name}", None, None, time.time(), gap.body

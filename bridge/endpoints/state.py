@@ -20,7 +20,7 @@ class Position(msgspec.Struct, omit_defaults=True):
 
     partition: Partition
     next: int
-    owed: set[int] = set()  # noqa: RUF012 (msgspec copies it)
+    owed: set[int] = set()
     last: tuple[int, bytes] | None = None  # an offset and its key: is it still the same topic?
 
     @property
@@ -30,7 +30,7 @@ class Position(msgspec.Struct, omit_defaults=True):
 
 class EndpointState(msgspec.Struct, omit_defaults=True):
     since: float  # it takes the events published from then on
-    positions: list[Position] = []  # noqa: RUF012
+    positions: list[Position] = []
     gone: bool = False
     dead_letters: int = 0
 

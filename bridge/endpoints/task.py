@@ -124,7 +124,7 @@ class EndpointTask:
 
     def _checkpoint(self) -> None:
         assert self._checkpoints is not None
-        self._checkpoints.queue(self._dispatch, self._follower.positions)
+        self._checkpoints.queue(self._dispatch, self._follower)
 
     def _moved(self) -> None:
         self._changed.set()

@@ -43,7 +43,7 @@ class StoreSurvey:
         commands = f"threadpage-bridge {task.kind}s"
         if task in known.stored:
             raise Blocked(
-                f"{task.kind} {task.name} has state on another shard, as after a change of account. Keep its place with "
+                f"{task.kind} {task.name} has state under another account. Keep its place with "
                 f"`{commands} move {task.name} {task.name}`, or start from now with "
                 f"`{commands} forget {task.name}`."
             )
