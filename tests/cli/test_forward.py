@@ -1,0 +1,193 @@
+"""`--forward-to`: from a token and a URL to signed webhooks."""
+
+import asyncio
+import json
+import os
+import pty
+import re
+import socket
+import stat
+from contextlib import suppress
+
+import pytest
+from aiohttp import web
+from click.testing import CliRunner
+from standardwebhooks import Webhook
+from structlog.testing import capture_logs
+
+from bridge.cli import main
+from bridge.cli.attempts import log_attempt
+from bridge.config import Address, Config, Source
+from bridge.endpoints import Attempt
+from bridge.endpoints.sender import Answer
+from bridge.events import Message
+from bridge.runtime import Gateway
+from bridge.web import listening
+from tests.cli.test_run import get, laptop
+from tests.cli.test_tail import python
+from tests.harness import until
+
+ESCAPE = "\x1b]0;title\x07\x9b2J"
+
+
+@pytest.fixture(autouse=True)
+def token(rig, monkeypatch):
+    monkeypatch.setenv("THREADPAGE_TOKEN", rig.token.secret)
+
+
+@pytest.fixture
+async def hooks(aiohttp_server):
+    """A receiver, which refuses once for each text in `refusals`."""
+
+    async def receive(request):
+        server.requests.append((await request.read(), dict(request.headers)))
+        if server.refusals:
+            return web.Response(status=500, text=server.refusals.pop())
+        return web.Response(status=204)
+
+    app = web.Application()
+    app.router.add_post("/hooks", receive)
+    server = await aiohttp_server(app)
+    server.requests, server.refusals = [], []
+    server.flag = "--forward-to", f"127.0.0.1:{server.port}/hooks"
+    return server
+
+
+def urls(folder, *typed):
+    config = Source(data_dir=folder, forward_to=typed).load()
+    return {name: endpoint.url.get_secret_value() for name, endpoint in config.endpoints.items()}
+
+
+@pytest.mark.parametrize(
+    ("typed", "scheme", "name"),
+    [
+        ("localhost:3000/hooks", "http://", "localhost-3000"),
+        ("[::1]:3000", "http://", "__1-3000"),
+        ("127.0.0.1/hooks?next=https://a.example", "http://", "127.0.0.1-80"),
+        ("localhost.example/hooks", "https://", "localhost.example-443"),
+        ("http://app.example/hooks", "", "app.example-80"),
+    ],
+)
+def test_no_scheme_means_http_on_loopback_alone(tmp_path, typed, scheme, name):
+    [(given, url)] = urls(tmp_path, typed).items()
+    assert url == scheme + typed
+    assert re.fullmatch(f"{name}-[0-9a-f]{{8}}", given)
+
+
+def test_a_url_keeps_its_name_whatever_other_flags_there_are(tmp_path):
+    alone = urls(tmp_path, "localhost:3000/a")
+    together = urls(tmp_path, "localhost:3000/b", "http://localhost:3000/a", "localhost:3000/a")
+    assert alone.items() < together.items()
+    assert len(together) == 2
+
+
+@pytest.mark.parametrize("url", ["", "ftp://localhost", "localhost:port", "[", "me:hush@localhost"])
+def test_a_bad_url_is_refused_and_leaves_nothing_behind(rig, url):
+    result = CliRunner().invoke(main, ["run", *laptop(rig), "--forward-to", url])
+    assert result.exit_code == 2
+    assert "--forward-to: " in result.output
+    assert "hush" not in result.output
+    assert not (rig.folder / "data").exists()
+
+
+def test_it_does_not_go_with_a_file(rig):
+    result = CliRunner().invoke(main, ["check", "-c", rig.write_config(), "--forward-to", "x"])
+    assert result.exit_code == 2
+    assert "add endpoints to the file" in result.output
+
+
+async def test_a_damaged_secret_is_named_and_not_replaced(rig, hooks):
+    path = rig.folder / "data" / "webhook-secret"
+    path.parent.mkdir()
+    path.write_text("hush")
+    async with rig.process(*laptop(rig), *hooks.flag) as gateway:
+        assert await gateway.process.wait() == 2
+    assert f"{path}: " in gateway.log
+    assert path.read_text() == "hush" not in gateway.log
+
+
+@pytest.mark.parametrize("command", [["check"], ["tail", "--no-follow"]])
+async def test_other_commands_take_the_flag_and_create_nothing(rig, hooks, command):
+    async with python("-m", "bridge", *command, *laptop(rig), *hooks.flag) as process:
+        _, errors = await process.communicate()
+    assert process.returncode == 0, errors
+    assert not (rig.folder / "data").exists()
+
+
+async def test_one_private_secret_signs_across_restarts_and_stays_out_of_the_log(rig, hooks):
+    path, secrets = rig.folder / "data" / "webhook-secret", set()
+    for _ in range(2):
+        async with rig.process(*laptop(rig), *hooks.flag) as gateway:
+            await until(lambda: rig.token.subscriptions and rig.subscription.waiting)
+            [sent] = rig.account.emit()
+            await until(lambda: "webhook delivered" in gateway.log)
+            assert await gateway.end() == 0
+        secrets.add(secret := path.read_text().strip())
+        assert Webhook(secret).verify(*hooks.requests[-1])["id"] == sent
+        lines = [json.loads(line) for line in gateway.log.splitlines()]
+        attempts = [line for line in lines if line["event"].startswith("webhook ")]
+        assert [(line["id"], line["status"]) for line in attempts] == [(sent, 204)]
+        assert str(path) in gateway.log
+        assert secret not in gateway.log
+    assert len(secrets) == 1
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+async def test_with_a_file_and_no_terminal_deliveries_are_not_logged(rig, hooks):
+    endpoint = {"url": str(hooks.make_url("/hooks")), "secret": "whsec_" + "a" * 32}
+    async with rig.process("-c", rig.write_config(endpoints={"app": endpoint})) as gateway:
+        await until(lambda: rig.token.subscriptions and rig.subscription.waiting)
+        [sent] = rig.account.emit()
+        await until(lambda: hooks.requests)
+        assert await gateway.end() == 0
+    assert sent not in gateway.log
+
+
+async def test_a_terminal_shows_the_secret_and_each_attempt_but_no_foreign_escape(rig, hooks):
+    screen, terminal = pty.openpty()
+    os.set_blocking(screen, False)
+    shown = bytearray()
+
+    def shows(text):
+        with suppress(BlockingIOError):
+            shown.extend(os.read(screen, 65_536))
+        return text in shown
+
+    hooks.refusals.append(f"sorry{ESCAPE}")
+    arguments = "run", *laptop(rig), *hooks.flag, "--listen", "127.0.0.1:0"
+    async with python("-m", "bridge", *arguments, stderr=terminal):
+        await until(lambda: rig.token.subscriptions and rig.subscription.waiting)
+        [sent] = rig.account.emit()
+        await until(lambda: shows(b"webhook delivered"))
+    os.close(screen)
+    os.close(terminal)
+    text = re.sub(r"\x1b\[\d+m", "", shown.decode())  # the log's own colours
+    assert (rig.folder / "data" / "webhook-secret").read_text().strip() in text
+    assert re.search(f"webhook rejected .*{sent}.*status=500 .*sorry", text)
+    assert not set(text) & set("\x1b\x07\x9b")
+
+
+def test_no_text_of_an_event_or_an_answer_reaches_the_line_unescaped():
+    message = Message(ESCAPE, ESCAPE, "/feeds/notes", None, None, 0.0)
+    with capture_logs() as lines:
+        log_attempt(Attempt("app", message, Answer("rejected", 500, ESCAPE), 0.1))
+    assert {lines[0][key] for key in ("id", "type", "answer")} == {r"\x1b]0;title\x07\x9b2J"}
+
+
+async def test_it_still_starts_when_the_default_port_is_taken(rig, hooks):
+    source = Source(api_url=rig.sim.api_url, data_dir=rig.folder, forward_to=hooks.flag[1:])
+    config, stop = source.load(), asyncio.Event()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        default = Address(*taken.getsockname())
+        config = Config.model_construct(
+            config.model_fields_set, **vars(config) | {"listen": default}
+        )
+        gateway = Gateway(config)
+        async with listening(gateway, config) as url, asyncio.TaskGroup() as tasks:
+            tasks.create_task(gateway.run(stop))
+            await until(lambda: rig.token.subscriptions and rig.subscription.waiting)
+            rig.account.emit()
+            await until(lambda: hooks.requests)
+            assert url.port != default.port
+            assert await get(url / "healthz") == (200, "ok\n")
+            stop.set()
