@@ -3,7 +3,7 @@
 Every call ends within a bounded time, and raises nothing but a `StoreError`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
 
@@ -102,6 +102,38 @@ class Shard(Protocol):
         """
 
 
+class Host(Protocol):
+    """What runs shards on a replica. Ownership tells it which."""
+
+    def busy(self) -> Set[int]:
+        """The shards on which its configuration has tasks. These are spread evenly first."""
+
+    def own(self, shards: Set[int]) -> None:
+        """Run these, and bring the others to an orderly end."""
+
+    async def released(self) -> None:
+        """Wait until it runs no shard that it does not own."""
+
+    def abandon(self) -> None:
+        """Stop every shard at once, with no last commit: others may own them by now."""
+
+
+class Ownership(Protocol):
+    """Decides who should work. Only fencing decides who can write."""
+
+    async def run(self, host: Host) -> None:
+        """Share the shards with the other replicas until cancelled, then leave them.
+
+        It waits out a store that is away, and raises only `Refused`.
+        """
+
+    def holds(self) -> bool:
+        """Whether what the host was last given is certain to be its own still. It is cheap."""
+
+    async def confirm(self) -> None:
+        """Wait until the store has said, after this call began, that the host's shards hold."""
+
+
 class Store(Protocol):
     """`shard_count` and `created_at` hold once `prepare` has returned."""
 
@@ -114,6 +146,9 @@ class Store(Protocol):
 
     async def topic(self, name: str) -> Topic:
         """Describe a topic. One that is not the gateway's own is created or verified for events."""
+
+    def ownership(self, replica: str) -> Ownership:
+        """`replica` names this process among those alive, and is the same after a restart."""
 
     def keep(self, holder: str, positions: Mapping[Partition, int] | None) -> None:
         """Ask retention to spare what `holder` has yet to read: with None, everything.

@@ -13,10 +13,15 @@ class OwnTopics:
         return f"{self.name}.state"
 
     @property
+    def status(self) -> str:
+        """Compacted, with one partition."""
+        return f"{self.name}.status"
+
+    @property
     def dead_letters(self) -> str:
         """Compacted, with one partition."""
         return f"{self.name}.dead-letters"
 
     @property
     def compacted(self) -> tuple[str, ...]:
-        return (self.state, self.dead_letters)
+        return (self.state, self.status, self.dead_letters)

@@ -16,6 +16,7 @@ _QUICK_COMPACTION = {
     "min.cleanable.dirty.ratio": "0.2",
     "delete.retention.ms": "3600000",  # also how long transaction markers stay
 }
+_SMALL_SEGMENTS = {"segment.bytes": str(2**20)}  # every replica reads the status as it starts
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ def plan_topic(name: str, config: KafkaConfig, topic: str, brokers: int) -> Plan
     }
     if topic == own.state:
         return PlannedTopic(topic, config.shards, replicas, settings | _QUICK_COMPACTION)
+    if topic == own.status:
+        return PlannedTopic(topic, 1, replicas, settings | _QUICK_COMPACTION | _SMALL_SEGMENTS)
     partitions = 1 if topic == own.dead_letters else config.partitions
     return PlannedTopic(topic, partitions, replicas, settings)
 

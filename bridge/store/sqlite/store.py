@@ -10,7 +10,7 @@ from pathlib import Path
 import filelock
 
 from bridge.events import Record
-from bridge.store.seam import Fenced, Log, Partition, Refused, Shard, Store, Topic
+from bridge.store.seam import Fenced, Host, Log, Ownership, Partition, Refused, Shard, Store, Topic
 from bridge.store.sqlite.append import MAX_RECORD_BYTES, append, create_topic
 from bridge.store.sqlite.database import Database, path_of, translated_errors
 from bridge.store.sqlite.log import SqliteLog
@@ -77,6 +77,9 @@ class SqliteStore:
         await self._database.run(lambda db: create_topic(db, name, name in self._topics.compacted))
         return Topic(partitions=1, max_record_bytes=MAX_RECORD_BYTES)
 
+    def ownership(self, replica: str) -> Ownership:
+        return SoleOwnership()
+
     def keep(self, holder: str, positions: Mapping[Partition, int] | None) -> None:
         self._needs = self._needs | {holder: positions}  # a new one: the old is read by a thread
 
@@ -103,6 +106,20 @@ class SqliteStore:
             loop.call_soon_threadsafe(self._wake_readers)
 
         await self._database.run(write)
+
+
+class SoleOwnership:
+    """The lock on the file has decided it."""
+
+    async def run(self, host: Host) -> None:
+        host.own({0})
+        await asyncio.Future()
+
+    def holds(self) -> bool:
+        return True
+
+    async def confirm(self) -> None:
+        pass
 
 
 class SqliteShard:
