@@ -27,6 +27,7 @@ TASK_GAUGES = {
     "bridge_feed_state": "1 for the state that the feed is in.",
     "bridge_feed_last_poll_age_seconds": "Time since ThreadPage last answered with a page.",
     "bridge_feed_cursor_expiry_seconds": "Time left until the stored cursor expires.",
+    "bridge_task_unowned": "1 for a configured task that no replica runs.",
     "bridge_endpoint_state": "1 for the state that the endpoint is in.",
     "bridge_endpoint_backlog_events": "Events that the endpoint is still to get.",
     "bridge_endpoint_oldest_event_age_seconds": "Age of the oldest undelivered event, or 0.",
@@ -87,15 +88,24 @@ class Metrics:
             "webhook_delay", "Time from publication to delivery.", _DELAYS, "endpoint"
         )
 
-        self.store_up = Gauge(
-            "bridge_store_up", "1 while this replica reaches its store.", registry=self.registry
+        self.store_up = self._gauge("store_up", "1 while this replica reaches its store.")
+        self.shards_owned = self._gauge("shards_owned", "Shards with tasks that this replica runs.")
+        self.config_refused = self._gauge(
+            "config_refused", "1 while the configuration on disk is invalid, and not in force."
         )
+        self.config_reloads = self._counter(
+            "config_reloads", "Changed configurations that took effect."
+        )
+        self.asyncio_tasks = self._gauge("asyncio_tasks", "Tasks on the event loop.")
 
     def read_gauges_from(self, readings: Callable[[], Iterable[Reading]]) -> None:
         self.registry.register(_TaskGauges(readings))
 
     def _counter(self, name: str, description: str, *labels: str) -> Counter:
         return Counter(f"bridge_{name}_total", description, labels, registry=self.registry)
+
+    def _gauge(self, name: str, description: str) -> Gauge:
+        return Gauge(f"bridge_{name}", description, registry=self.registry)
 
     def _histogram(
         self, name: str, description: str, buckets: Sequence[float], *labels: str

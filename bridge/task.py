@@ -1,6 +1,6 @@
 """What a task is given and what it shows. A task's only durable act is an atomic commit."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
@@ -8,7 +8,7 @@ import msgspec
 from structlog.typing import FilteringBoundLogger
 
 from bridge.events import Record
-from bridge.metrics import Metrics, Reading
+from bridge.metrics import Metrics
 from bridge.store.seam import Partition, Store
 from bridge.store.topics import OwnTopics
 
@@ -61,7 +61,8 @@ class Task(Protocol):
 
     def condition(self) -> Condition: ...
 
-    def readings(self) -> Iterable[Reading]: ...
+    def figures(self) -> dict[str, float]:
+        """For its status, and for the gauges `bridge_<kind>_<figure>`."""
 
 
 class Writer(Protocol):
@@ -76,7 +77,10 @@ class Writer(Protocol):
         """Wait until everything queued so far is durable."""
 
     async def room(self) -> None:
-        """Wait until the queue is short enough to fetch more work."""
+        """Wait until the task may fetch more work: the queue is short, and the shard is ours."""
+
+    def is_owner(self) -> bool:
+        """False on waking from a freeze, in the moment before the task is cancelled."""
 
 
 class Published(NamedTuple):
@@ -108,6 +112,7 @@ class Context:
     survey: Survey
     metrics: Metrics
     log: FilteringBoundLogger
+    on_change: Callable[[], None]  # of its state
     condition: Condition = STARTING
 
     @property
@@ -127,3 +132,4 @@ class Context:
         if condition.state != previous.state:
             log = self.log.info if condition in (STARTING, RUNNING) else self.log.warning
             log(f"{self.id.kind} {condition.state}", **msgspec.to_builtins(condition))
+            self.on_change()

@@ -120,6 +120,7 @@ class Rig:
         self.bootstrap = bootstrap
         self.account = sim.add_account()
         self.token = self.account.add_token()
+        self.port = free_port()
 
     @property
     def subscription(self):
@@ -154,7 +155,7 @@ class Rig:
         config, stop = self.config(feeds, **overrides), asyncio.Event()
         gateway = Gateway(config)
         async with listening(gateway, config) as url, asyncio.TaskGroup() as group:
-            task = group.create_task(gateway.run(stop))
+            task = group.create_task(gateway.run(stop, f"test:{url.port}"))
             running = Running(gateway, url)
             for feed in config.feeds if wait else ():
                 await running.in_state("running", feed=feed)
@@ -169,9 +170,9 @@ class Rig:
         return path
 
     @asynccontextmanager
-    async def process(self, *arguments, env=None):
-        """`threadpage-bridge run` with these arguments."""
-        listen = f"127.0.0.1:{free_port()}"
+    async def process(self, *arguments, env=None, port=None):
+        """`threadpage-bridge run` with these arguments. The port tells replicas apart."""
+        listen = f"127.0.0.1:{port or self.port}"
         log_path = self.folder / f"{listen.replace(':', '-')}.log"
         with log_path.open("w") as log:
             child = await asyncio.create_subprocess_exec(

@@ -32,7 +32,7 @@ def run(source: Source) -> None:
     if source.forward_to:
         _show_secret(source.secret_file, on_terminal())
     on_attempt = log_attempt if source.forward_to or on_terminal() else None
-    run_until_signal(lambda stop: serve(config, stop, on_attempt))
+    run_until_signal(lambda stop: serve(config, stop, on_attempt, source))
 
 
 def _show_secret(path: Path, on_terminal: bool) -> None:

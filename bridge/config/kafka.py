@@ -1,11 +1,14 @@
 """The `kafka` section. One that validates has all that its way of connecting needs, and no more."""
 
+import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, TypeAdapter, ValidationError, field_validator, model_validator
 
+from bridge.config.document import MAX_FILE_BYTES, read_bounded
 from bridge.config.section import Fault, Section
 from bridge.config.values import Brokers, Count, Secret, Text, Url
 
@@ -19,6 +22,12 @@ class Tls(Section):
     cert_file: Path | None = None
     key_file: Path | None = None
     key_password: Secret | None = None
+    _digests: tuple[bytes, ...] = ()  # so that a renewed certificate is a changed configuration
+
+    def model_post_init(self, context: object) -> None:
+        for path in filter(None, (self.ca_file, self.cert_file, self.key_file)):
+            with suppress(OSError):  # whoever uses the file says why it cannot be read
+                self._digests += (hashlib.sha256(read_bounded(path, MAX_FILE_BYTES)).digest(),)
 
     @model_validator(mode="after")
     def _key_has_its_certificate(self) -> Self:

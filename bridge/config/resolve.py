@@ -47,6 +47,7 @@ class Resolver:
         self.faults: list[Fault] = []
         self.explained: set[Key] = set()
         """The keys of which `faults` already says enough."""
+        self.files: set[Path] = set()
         self._document = document
         self._folder = document.path.absolute().parent
         self._reads_secret = reads_secret
@@ -131,7 +132,8 @@ class Resolver:
 
     def _read(self, text: str, limit: int) -> bytes:
         try:
-            return read_bounded(self._located(text), limit)
+            self.files.add(path := self._located(text))
+            return read_bounded(path, limit)
         except OSError as error:
             # The path is not shown: it may be the secret itself.
             raise _Refused(

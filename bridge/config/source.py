@@ -50,15 +50,18 @@ class Source:
         default: Path = Config.model_fields["data_dir"].get_default(call_default_factory=True)
         return (self.data_dir or default).absolute() / SECRET_FILE
 
-    def load(self, secrets: bool = True) -> Config:
-        """Without `secrets`, none is read or needed, and stand-ins take their place."""
-        return self._load(lambda key: secrets)
+    def load(self, secrets: bool = True, files: set[Path] | None = None) -> Config:
+        """Without `secrets`, none is read or needed, and stand-ins take their place.
+
+        The files that the configuration names are added to `files`, even if it is refused.
+        """
+        return self._load(lambda key: secrets, files)
 
     def load_store(self) -> Config:
         """With Kafka's secrets alone: enough to open the store, not to call ThreadPage."""
         return self._load(lambda key: key[0] == "kafka")
 
-    def _load(self, reads_secret: Callable[[Key], bool]) -> Config:
+    def _load(self, reads_secret: Callable[[Key], bool], files: set[Path] | None = None) -> Config:
         settings = list(self._overrides())
         document = read_document(self.path) if self.path else None
         data: dict[str, Any] | None = {}
@@ -67,6 +70,8 @@ class Source:
         if document:
             resolver = Resolver(document, reads_secret)
             data = resolver.resolve(Config, document.data)
+            if files is not None:
+                files |= resolver.files
             faults, explained = document.faults + resolver.faults, resolver.explained
         else:
             token = os.environ.get(TOKEN_VARIABLE, "") if reads_secret(_TOKEN) else unread("")

@@ -1,6 +1,6 @@
 """The endpoint task: from the log to one receiver."""
 
 from bridge.endpoints.courier import Attempt
-from bridge.endpoints.task import EndpointTask
+from bridge.endpoints.task import EndpointTask, Sources
 
-__all__ = ["Attempt", "EndpointTask"]
+__all__ = ["Attempt", "EndpointTask", "Sources"]

@@ -44,6 +44,8 @@ class Unread:
             }
             async with aclosing(scan(self._log, uncounted)) as chunks:
                 async for partition, entries, position in chunks:
+                    if partition not in self._positions:
+                        return
                     start = self._start(partition)
                     taken = [1 for each in entries if each.offset >= start and self._takes(each)]
                     self._counts[partition] += len(taken)

@@ -1,17 +1,21 @@
 """Whose fault a failure is. No attempt is spent while the endpoint may be to blame.
 
-    while  answer       and                                         then
-    up     rejected     few different events have failed in a row   it spends an attempt
-    up     unavailable  so it was before, and others passed since   it spends an attempt
-    up     any other failure                                        the endpoint is down
-    down   delivered    it was the probe                            the endpoint is up
-    down   rejected     it was the probe, and few have failed       up, and it spends an attempt
-    down   any other failure                                        the next probe waits longer
+An event is *singled out* if it fails as it did before, though a request sent in between succeeded.
 
-An event that is rejected again after others passed is known to be bad, and is not among the many.
+    while  answer       and                                          then
+    up     rejected     few different events have failed in a row    it spends an attempt
+    up     unavailable  it is singled out, and the answer is no 429  it spends an attempt
+    up     any other failure                                         the endpoint is down
+    down   delivered    it was the probe                             the endpoint is up
+    down   rejected     it was the probe, and few have failed        up, and it spends an attempt
+    down   any other failure                                         the next probe waits longer
+
+A rejected event that is singled out is not among the many. With a 4xx it stays so for good; a 5xx
+may be a new outage each time.
 """
 
 import math
+from http import HTTPStatus
 
 from bridge.backoff import Backoff
 from bridge.endpoints.delivery import Delivery, Doubt
@@ -26,10 +30,12 @@ class Breaker:
     def __init__(self) -> None:
         self.down = False
         self.held_until = 0.0
+        self.rejected_probes = 0  # in a row: the receiver is there, but takes nothing
         self._failed_probes = 0
         self._probe: Delivery | None = None
         self._probe_at = 0.0
-        self._successes = 0
+        self._requests = 0
+        self._last_good_request = 0
         self._failing: set[Delivery] = set()  # since the last success, up to MANY
 
     @property
@@ -42,11 +48,12 @@ class Breaker:
         return math.inf if self._probe else max(self.held_until, self._probe_at)
 
     def sending(self, delivery: Delivery) -> None:
+        self._requests = delivery.request = self._requests + 1
         if self.down:
             self._probe = delivery
 
     def succeeded(self, delivery: Delivery) -> None:
-        self._successes += 1
+        self._last_good_request = max(self._last_good_request, delivery.request)
         self._failing.clear()
         if self.was_probe(delivery):
             self._come_up()
@@ -54,16 +61,12 @@ class Breaker:
     def failed(self, delivery: Delivery, answer: Answer, now: float) -> bool:
         """Whether this spends one of the delivery's attempts."""
         probe, rejected = self.was_probe(delivery), answer.outcome == "rejected"
-        doubt = delivery.doubt
-        singled_out = bool(
-            doubt and doubt.outcome == answer.outcome and doubt.successes < self._successes
-        )
-        if not (rejected and singled_out):
-            delivery.doubt = Doubt(answer.outcome, self._successes)
-            if len(self._failing) < MANY:
-                self._failing.add(delivery)
-        if not rejected and (wait := answer.retry_after or (answer.status == 429) * UNTOLD_WAIT):
-            self.held_until = max(self.held_until, now + wait)
+        limited = answer.status == HTTPStatus.TOO_MANY_REQUESTS
+        singled_out = self._is_singled_out(delivery, answer) and not limited
+        if not (rejected and singled_out) and len(self._failing) < MANY:
+            self._failing.add(delivery)
+        if not (singled_out and (answer.status or 500) < 500):
+            delivery.doubt = Doubt(answer.outcome, self._requests)
 
         own_fault = (probe and rejected) if self.down else (rejected or singled_out)
         if own_fault and len(self._failing) < MANY:
@@ -71,10 +74,14 @@ class Breaker:
             if not rejected:
                 delivery.doubt = None  # its retry comes much later, and may meet a real outage
             return True
-        self._failed_probes += probe
-        if probe:
-            self._probe_at = now + PROBE.after(self._failed_probes)
+
         self.down = True
+        if wait := answer.retry_after or limited * UNTOLD_WAIT:
+            self.held_until = max(self.held_until, now + wait)
+        if probe:
+            self._failed_probes += 1
+            self.rejected_probes = self.rejected_probes + 1 if rejected else 0
+            self._probe_at = now + PROBE.after(self._failed_probes)
         return False
 
     def was_probe(self, answered: Delivery) -> bool:
@@ -84,5 +91,12 @@ class Breaker:
         self._probe = None
         return True
 
+    def _is_singled_out(self, delivery: Delivery, answer: Answer) -> bool:
+        doubt = delivery.doubt
+        if doubt is None or doubt.outcome != answer.outcome:
+            return False
+        return doubt.requests < self._last_good_request
+
     def _come_up(self) -> None:
-        self.down, self._failed_probes, self._probe_at = False, 0, 0.0
+        self.down, self._probe_at = False, 0.0
+        self._failed_probes = self.rejected_probes = 0

@@ -35,7 +35,7 @@ class Checkpoints:
             msgspec.structs.replace(position, owed=position.owed | in_window[partition])
             for partition, position in follower.positions.items()
         ]
-        state.gone = dispatch.gone
+        state.gone, state.held_until = dispatch.gone, dispatch.breaker.held_until
         state.dead_letters += len(changes.dead)
         needed = follower.needs()
 

@@ -1,5 +1,7 @@
 """The state that an endpoint is in, and who must do what."""
 
+from http import HTTPStatus
+
 from bridge.endpoints.dispatch import Dispatch
 from bridge.endpoints.sender import Answer
 from bridge.task import RUNNING, Condition
@@ -21,8 +23,9 @@ def condition_of(dispatch: Dispatch, failure: Answer | None, now: float) -> Cond
     error = ": ".join(str(part) for part in parts if part)
     if dispatch.gone:
         return _GONE
-    if dispatch.breaker.confirmed_down:
+    limited = dispatch.breaker.down and failure and failure.status == HTTPStatus.TOO_MANY_REQUESTS
+    if dispatch.breaker.confirmed_down and not limited:
         return Condition("down", "operator", _DOWN, error)
-    if dispatch.breaker.held_until > now:
+    if limited or dispatch.breaker.held_until > now:
         return Condition("rate_limited", None, _WAITING, error)
     return _PARKED_LIMIT if dispatch.at_parked_limit() else RUNNING

@@ -37,6 +37,7 @@ class Courier:
         self._group = group
         self._settled = settled
         self._stopped = False
+        self._is_owner = context.writer.is_owner
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
         metrics = context.metrics
@@ -47,7 +48,7 @@ class Courier:
 
     def pump(self) -> None:
         """Start all that may go now, and come back when more may."""
-        while not self._stopped and (ready_at := self._dispatch.ready_at()) < math.inf:
+        while self._may_send() and (ready_at := self._dispatch.ready_at()) < math.inf:
             now = time.time()
             if delivery := self._dispatch.take(now):
                 self.idle.clear()
@@ -77,10 +78,13 @@ class Courier:
                 self._deliveries.inc()
                 self._delay.observe(max(0.0, now - message.time))
             self._settled(Attempt(self._name, message, answer, now - started))
-            delivery, started = None if self._stopped else dispatch.take(now), now
+            delivery, started = dispatch.take(now) if self._may_send() else None, now
             self.pump()
         if not dispatch.in_flight:
             self.idle.set()
+
+    def _may_send(self) -> bool:
+        return not self._stopped and self._is_owner()
 
     def _ring(self) -> None:
         self._cancel_timer()

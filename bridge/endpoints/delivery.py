@@ -13,10 +13,10 @@ Place = tuple[Partition, int]  # in the log
 
 
 class Doubt(NamedTuple):
-    """A failure that may be the endpoint's, and how many deliveries had succeeded by then."""
+    """A failure that may be the endpoint's, and how many requests had been sent by then."""
 
     outcome: Outcome
-    successes: int
+    requests: int
 
 
 @dataclass(slots=True, eq=False)
@@ -27,4 +27,5 @@ class Delivery:
     spent: tuple[SpentAttempt, ...] = ()
     due: float = 0.0
     doubt: Doubt | None = None
+    request: int = 0  # the number of its latest
     lane: Hashable = None

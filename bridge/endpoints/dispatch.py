@@ -35,7 +35,9 @@ class Changes:
 
 
 class Dispatch:
-    def __init__(self, endpoint: Endpoint, parked: Iterable[Delivery] = ()) -> None:
+    def __init__(
+        self, endpoint: Endpoint, parked: Iterable[Delivery] = (), one_lane: bool = False
+    ) -> None:
         self.window: dict[Place, Delivery] = {}
         self.window_size = max(WINDOW_EVENTS, 4 * endpoint.concurrency)
         self.parked: dict[int, Delivery] = {}
@@ -43,6 +45,7 @@ class Dispatch:
         self.gone = False
         self.breaker = Breaker()
         self._endpoint = endpoint
+        self._one_lane = one_lane
         self._lanes = Lanes()
         self._window_bytes = self._parked_bytes = 0
         self._next_number = 0
@@ -61,7 +64,7 @@ class Dispatch:
             return False
         if len(self.window) < self.window_size and self._window_bytes < WINDOW_BYTES:
             return True
-        return self._look_past_hot_subjects()
+        return self._look_further()
 
     def at_parked_limit(self) -> bool:
         return len(self.parked) >= PARKED_EVENTS or self._parked_bytes >= PARKED_BYTES
@@ -147,14 +150,19 @@ class Dispatch:
         assert delivery.number is not None
         self._changes.parked[delivery.number] = delivery
 
-    def _look_past_hot_subjects(self) -> bool:
-        """A window full of a few subjects has nothing else to probe with, so make room for more."""
-        if self._endpoint.ordering != "subject" or not self.breaker.confirmed_down:
+    def _look_further(self) -> bool:
+        """Park a full window that may hold nothing but poison, to find something to probe with."""
+        breaker = self.breaker
+        if self._one_lane or not breaker.confirmed_down:
             return False
-        if len({delivery.lane for delivery in self.window.values()}) >= MANY:
+        few_lanes = len({delivery.lane for delivery in self.window.values()}) < MANY
+        fits = len(self.parked) + len(self.window) < PARKED_EVENTS
+        fits &= self._parked_bytes + self._window_bytes < PARKED_BYTES
+        if not (fits and (few_lanes or breaker.rejected_probes >= MANY)):
             return False
+        breaker.rejected_probes = 0
         self.park_window()
-        return not self.at_parked_limit()
+        return True
 
     def _park_lane(self, member: Delivery) -> None:
         """The parked of a lane come before the rest, so that a restart finds them in order."""

@@ -1,6 +1,7 @@
 """Reads the log for one endpoint. A position passes only what was handed over, or a gap."""
 
 import asyncio
+import random
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -14,7 +15,7 @@ from bridge.filters import Filter
 from bridge.store.seam import Chunk, Entry, Extent, Partition, PositionLost, Refused
 from bridge.task import Context
 
-GapReason = Literal["retention", "topic_recreated"]
+GapReason = Literal["retention", "topic_recreated", "topic_deleted"]
 
 # Each round looks for new partitions, and checks that the positions still hold.
 ROUND_SECONDS = 30.0
@@ -83,6 +84,8 @@ class Follower:
                         self.positions.setdefault(partition, Position(partition, start))
                     found = await store.log.extents(topic)
                 extents.update(found)
+                if not found and topic not in self._topics:
+                    self._leave(topic)
         for partition, extent in extents.items():
             position = self.positions.setdefault(partition, Position(partition, extent.first))
             if position.next > extent.end:
@@ -92,9 +95,17 @@ class Follower:
         self._moved()
         return extents
 
+    def _leave(self, deleted_topic: str) -> None:
+        left = [each for each in self.positions.values() if each.partition.topic == deleted_topic]
+        self._announce_gap(left[0], 0, "topic_deleted")
+        for position in left:
+            del self.positions[position.partition]
+            self.unread.forget(position.partition)
+
     async def _follow(self, extents: Mapping[Partition, Extent]) -> None:
         starts, unchecked = {}, {}
-        for partition, extent in extents.items():
+        # In another order each round, or a slow endpoint would never get past the first.
+        for partition, extent in random.sample([*extents.items()], len(extents)):
             position = self.positions[partition]
             starts[partition] = position.first_needed
             if position.last and position.last[0] >= extent.first:

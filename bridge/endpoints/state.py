@@ -32,6 +32,7 @@ class EndpointState(msgspec.Struct, omit_defaults=True):
     since: float  # it takes the events published from then on
     positions: list[Position] = []
     gone: bool = False
+    held_until: float = 0.0  # by Retry-After
     dead_letters: int = 0
 
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
@@ -17,14 +18,20 @@ from bridge.endpoints.sender import Answer
 from bridge.endpoints.state import KEY, EndpointState, claims_of, load_parked
 from bridge.endpoints.webhook import open_webhook
 from bridge.filters import Filter
-from bridge.metrics import Reading
 from bridge.task import CLAIMS, Blocked, Commit, Condition, Context
 from bridge.tls import TlsError
 
 CHECKPOINT_SECONDS = 0.25
 COUNT_SECONDS = 2.0  # how often a backlog is counted
-DRAIN_SECONDS = 1.0  # for requests under way. The rest are sent again by the next owner
+DRAIN_SECONDS = 0.75  # for requests under way. The rest are sent again by the next owner
 REFILL = 64  # free places for which the follower is worth waking
+
+
+class Sources(NamedTuple):
+    """What the configuration's feeds mean for one endpoint."""
+
+    topics: frozenset[str]
+    one_lane: bool  # a single feed, in feed order
 
 
 class EndpointTask:
@@ -32,7 +39,7 @@ class EndpointTask:
         self,
         context: Context,
         endpoint: Endpoint,
-        topics: Collection[str],
+        sources: Sources,
         named_at: float,
         on_attempt: Callable[[Attempt], None] | None,
     ) -> None:
@@ -45,10 +52,11 @@ class EndpointTask:
             if self._is_new
             else msgspec.json.decode(context.state[KEY], type=EndpointState)
         )
-        self._dispatch = Dispatch(endpoint, load_parked(context.state))
+        self._dispatch = Dispatch(endpoint, load_parked(context.state), sources.one_lane)
         self._dispatch.gone = self._state.gone
+        self._dispatch.breaker.held_until = self._state.held_until
         self._follower = Follower(
-            context, topics, Filter(endpoint), self._state, self._dispatch, self._moved
+            context, sources.topics, Filter(endpoint), self._state, self._dispatch, self._moved
         )
         self._changed = asyncio.Event()
         self._last_failure: Answer | None = None
@@ -82,9 +90,9 @@ class EndpointTask:
             return self._context.condition
         return condition_of(self._dispatch, self._last_failure, time.time())
 
-    def readings(self) -> Iterator[Reading]:
+    def figures(self) -> dict[str, float]:
         dispatch, oldest = self._dispatch, self._dispatch.oldest()
-        values = {
+        return {
             "backlog_events": self._follower.unread.total()
             + len(dispatch.window)
             + len(dispatch.parked),
@@ -93,8 +101,6 @@ class EndpointTask:
             "parked_events": len(dispatch.parked),
             "dead_letters": self._state.dead_letters,
         }
-        for name, value in values.items():
-            yield Reading(f"bridge_endpoint_{name}", {"endpoint": self._context.id.name}, value)
 
     async def _begin(self) -> Checkpoints:
         """Commit what "now" means before anything else, so that a restart cannot move it."""

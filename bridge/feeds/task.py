@@ -1,14 +1,12 @@
 """The feed task. It polls on while its pages commit: if one fails, all that follow die with it."""
 
 import time
-from collections.abc import Iterator
 
 from bridge.config import Feed
 from bridge.feeds import conditions
 from bridge.feeds.poller import Poller
 from bridge.feeds.publisher import Publisher
 from bridge.feeds.subscriber import Subscriber
-from bridge.metrics import Reading
 from bridge.task import RUNNING, STARTING, Condition, Context
 from bridge.threadpage import Client
 
@@ -16,11 +14,10 @@ CURSOR_LIFE_SECONDS = 7 * 24 * 3600
 
 
 class FeedTask:
-    def __init__(self, context: Context, feed: Feed, client: Client, wait: int) -> None:
+    def __init__(self, context: Context, feed: Feed, client: Client) -> None:
         self._context = context
         self._feed = feed
         self._client = client
-        self._wait = wait
         self._publisher: Publisher | None = None
         self._poller: Poller | None = None
 
@@ -28,10 +25,11 @@ class FeedTask:
         context, feed, client = self._context, self._feed, self._client
         self._publisher = publisher = await Publisher.open(context, feed)
         self._poller = poller = Poller(context, client, publisher)
-        await Subscriber(context, feed, client, publisher, poller).subscribe()
-        more = True  # the first poll does not wait, so the feed's state shows at once
-        while True:
-            more = await poller.poll(0 if more else self._wait)
+        with client.sharing_slots() as poll_wait:
+            await Subscriber(context, feed, client, publisher, poller).subscribe()
+            more = True  # the first poll does not wait, so the feed's state shows at once
+            while True:
+                more = await poller.poll(0 if more else poll_wait())
 
     def condition(self) -> Condition:
         """A wait that another feed's call brought on holds this one too."""
@@ -44,11 +42,10 @@ class FeedTask:
         if self._poller:
             self._poller.keep_cursor()
 
-    def readings(self) -> Iterator[Reading]:
-        labels, now = {"feed": self._feed.name}, time.time()
+    def figures(self) -> dict[str, float]:
+        figures, now = {}, time.time()
         if self._poller:
-            age = now - self._poller.answered_at
-            yield Reading("bridge_feed_last_poll_age_seconds", labels, age)
+            figures["last_poll_age_seconds"] = now - self._poller.answered_at
         if self._publisher and (since := self._publisher.stored_cursor_time):
-            left = since + CURSOR_LIFE_SECONDS - now
-            yield Reading("bridge_feed_cursor_expiry_seconds", labels, left)
+            figures["cursor_expiry_seconds"] = since + CURSOR_LIFE_SECONDS - now
+        return figures

@@ -7,7 +7,7 @@ at once and a busy one batches by itself.
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from bridge.events import Record
@@ -30,8 +30,15 @@ class _Queued(NamedTuple):
 
 class Committer:
     def __init__(
-        self, shard: Shard, state: Partition, states: States, suspects: Suspects, metrics: Metrics
+        self,
+        shard: Shard,
+        state: Partition,
+        states: States,
+        suspects: Suspects,
+        metrics: Metrics,
+        is_owner: Callable[[], bool],
     ) -> None:
+        self.is_owner = is_owner
         self._shard = shard
         self._state_partition = state
         self._states = states
@@ -68,7 +75,7 @@ class Committer:
             await self._progress.wait()
 
     async def room(self) -> None:
-        while self._queued_bytes - self._durable_bytes > QUEUE_BYTES:
+        while self._queued_bytes - self._durable_bytes > QUEUE_BYTES or not self.is_owner():
             await self._progress.wait()
 
     async def run(self) -> None:

@@ -1,21 +1,24 @@
-"""One replica: waits for its store, runs its shards, and stops within a deadline."""
+"""One replica. It waits out its store, follows its configuration, and stops within a deadline."""
 
 import asyncio
-import itertools
-from collections import defaultdict
+import time
 from collections.abc import Iterator
 
 import structlog
 
 from bridge.backoff import Backoff
-from bridge.concurrency import race
+from bridge.concurrency import first_cause, race
 from bridge.config import Config
 from bridge.metrics import Metrics, Reading
-from bridge.runtime.plans import OnAttempt, Plan, plans_of, shard_of
-from bridge.runtime.shard import ShardRunner, Shared
+from bridge.runtime import status
+from bridge.runtime.crew import Shared
+from bridge.runtime.host import ShardHost
+from bridge.runtime.plans import OnAttempt, Plan, plans_of
+from bridge.runtime.state import NewerFormat
 from bridge.runtime.survey import StoreSurvey
 from bridge.store import open_store
-from bridge.store.seam import Store, Unavailable
+from bridge.store.scan import follow
+from bridge.store.seam import Refused, Store, StoreError
 from bridge.store.topics import OwnTopics
 from bridge.task import TaskId
 from bridge.threadpage import open_session
@@ -28,54 +31,99 @@ log = structlog.get_logger()
 
 class Gateway:
     def __init__(self, config: Config, on_attempt: OnAttempt = None) -> None:
-        self.metrics = Metrics()
-        self.metrics.read_gauges_from(self._readings)
-        self.metrics.store_up.set_function(self._store_is_up)
-        self.ready = False
-        self._config = config
+        self.config = config
+        self.board = status.Board()
+        self.metrics = metrics = Metrics()
         self._on_attempt = on_attempt
-        self._plans = plans_of(config)
-        self._shards: list[ShardRunner] = []
+        self._plans: dict[TaskId, Plan] = {}
+        self._named_at: dict[TaskId, float] = {}
+        self._host: ShardHost | None = None
+        self._has_run = False
+        self._leave = asyncio.Event()  # this store: to stop, or to open it with new settings
+        self.configure(config)
+        metrics.read_gauges_from(self._readings)
+        metrics.store_up.set_function(lambda: bool(self._host and self._host.is_healthy()))
+        metrics.shards_owned.set_function(lambda: self._host.shard_count() if self._host else 0)
+        metrics.asyncio_tasks.set_function(lambda: len(asyncio.all_tasks()))
 
-    async def run(self, stop: asyncio.Event) -> None:
-        async with open_store(self._config) as store:
-            await race(self._prepare(store), stop.wait())
-            if not stop.is_set():
-                await race(self._run_shards(store, stop), self._deadline(stop))
+    @property
+    def ready(self) -> bool:
+        return bool(self._host and self._host.joined) and not self._leave.is_set()
 
-    async def _prepare(self, store: Store) -> None:
-        for failures in itertools.count(1):
+    def configure(self, config: Config) -> None:
+        for caution in config.cautions():
+            log.warning(caution)
+        before, self.config = self.config, config
+        self._plans = plans_of(config, self._plans)
+        now = time.time()
+        self._named_at = {task: self._named_at.get(task, now) for task in self._plans}
+        if _store_settings(config) != _store_settings(before):
+            self._leave.set()
+        elif self._host and not self._leave.is_set():
+            self._host.plan(self._plans)
+
+    async def run(self, stop: asyncio.Event, replica: str) -> None:
+        """`replica` names it among the others. Raises if the store refuses it from the start."""
+        failures = 0
+        while not stop.is_set():
+            self._leave.clear()
             try:
-                await store.prepare()
-                return
-            except Unavailable as error:
-                log.warning("waiting for the store", error=str(error))
-                await asyncio.sleep(WAIT_FOR_STORE.after(failures))
+                await race(self._with_store(replica), self._until_left(stop))
+                failures = 0
+            except Exception as error:
+                cause = first_cause(error)
+                hopeless = isinstance(cause, NewerFormat if self._has_run else Refused)
+                if hopeless or not isinstance(cause, StoreError):
+                    raise
+                failures += 1
+                log.warning("waiting for the store", error=str(cause))
+                await race(asyncio.sleep(WAIT_FOR_STORE.after(failures)), stop.wait())
+            finally:
+                self._host = None
 
-    async def _run_shards(self, store: Store, stop: asyncio.Event) -> None:
-        topics = OwnTopics(self._config.name)
-        survey = StoreSurvey(store, topics, self._plans.__contains__)
-        by_shard: dict[int, dict[TaskId, Plan]] = defaultdict(dict)
-        for task, plan in self._plans.items():
-            by_shard[shard_of(plan, store.shard_count)][task] = plan
-            if task.kind == "endpoint":
-                store.keep(str(task), None)  # until it says where it is
+    async def _with_store(self, replica: str) -> None:
+        topics = OwnTopics(self.config.name)
+        async with open_store(self.config) as store:
+            await store.prepare()
+            await race(
+                self._host_shards(store, topics, replica),
+                follow(store.log, topics.status, self.board.post),
+            )
+
+    async def _host_shards(self, store: Store, topics: OwnTopics, replica: str) -> None:
+        survey = StoreSurvey(store, topics, lambda task: task in self._plans)
         async with open_session() as session, asyncio.TaskGroup() as group:
-            shared = Shared(store, topics, survey, session, self.metrics, self._on_attempt)
-            for number, plans in by_shard.items():
-                self._shards.append(shard := ShardRunner(number, plans, shared))
-                group.create_task(shard.run(stop), name=f"shard {number}")
-            self.ready = True
+            ownership = store.ownership(replica)
+            shared = Shared(
+                replica, store, ownership, topics, survey, session, self.metrics, self._on_attempt
+            )
+            self._host = host = ShardHost(shared, group)
+            host.plan(self._plans)
+            try:
+                await host.run()
+            finally:
+                self._has_run |= host.joined
 
-    async def _deadline(self, stop: asyncio.Event) -> None:
-        await stop.wait()
-        self.ready = False
-        await asyncio.sleep(SHUTDOWN_SECONDS)
-        log.warning("stopping with commits unsettled: the next start reads their events again")
-
-    def _store_is_up(self) -> bool:
-        return self.ready and not any(shard.failure for shard in self._shards)
+    async def _until_left(self, stop: asyncio.Event) -> None:
+        await race(stop.wait(), self._leave.wait())
+        self._leave.set()
+        if self._host:
+            try:
+                await asyncio.wait_for(self._host.leave(), SHUTDOWN_SECONDS)
+            except TimeoutError:
+                log.warning("leaving with commits unsettled: their events will be read again")
 
     def _readings(self) -> Iterator[Reading]:
-        for shard in self._shards:
-            yield from shard.readings()
+        for task in self._host.statuses() if self._host else ():
+            labels: dict[str, str] = {task.kind: task.name}
+            yield Reading(f"bridge_{task.kind}_state", labels | {"state": task.condition.state}, 1)
+            for figure, value in task.figures.items():
+                yield Reading(f"bridge_{task.kind}_{figure}", labels, value)
+        latest, stale = self.board.latest(), time.time() - status.STALE_SECONDS
+        for each, named_at in self._named_at.items():
+            if max(named_at, latest[each][0].time if each in latest else 0.0) < stale:
+                yield Reading("bridge_task_unowned", {"kind": each.kind, "name": each.name}, 1)
+
+
+def _store_settings(config: Config) -> object:
+    return config.name, config.kafka or (config.data_dir, config.retention)

@@ -5,15 +5,14 @@ All feeds of an account share a shard, so that one scheduler governs the account
 
 import time
 import zlib
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import aiohttp
 import msgspec
 
 from bridge.config import Config, Endpoint, Feed, Limits
-from bridge.endpoints import Attempt, EndpointTask
+from bridge.endpoints import Attempt, EndpointTask, Sources
 from bridge.feeds import FeedTask
 from bridge.task import Commit, Context, Task, TaskId, Writer
 from bridge.threadpage import Client, Scheduler
@@ -36,7 +35,7 @@ class Resources:
         self._schedulers: dict[str, Scheduler] = {}
 
     def scheduler(self, account: str, limits: Limits) -> Scheduler:
-        if account not in self._schedulers:
+        if account not in self._schedulers or self._schedulers[account].budget.limits != limits:
             owner, writer = TaskId("account", account), self._writer
             self._schedulers[account] = Scheduler(
                 limits,
@@ -52,7 +51,6 @@ class Resources:
 class FeedPlan:
     feed: Feed
     limits: Limits
-    siblings: int  # the feeds of its account, with itself
 
     @property
     def home(self) -> TaskId:
@@ -64,40 +62,41 @@ class FeedPlan:
         client = Client(
             resources.session, scheduler, context.metrics, feed.account, feed.api_url, feed.token
         )
-        return FeedTask(context, feed, client, scheduler.budget.poll_wait(self.siblings))
+        return FeedTask(context, feed, client)
 
 
 @dataclass(frozen=True)
 class EndpointPlan:
     home: TaskId
     endpoint: Endpoint
-    topics: frozenset[str]
+    sources: Sources
     named_at: float = field(compare=False)  # when this replica first saw it: its "now"
 
     def build(self, context: Context, resources: Resources) -> Task:
         return EndpointTask(
-            context, self.endpoint, self.topics, self.named_at, resources.on_attempt
+            context, self.endpoint, self.sources, self.named_at, resources.on_attempt
         )
 
 
 Plan = FeedPlan | EndpointPlan
 
 
-def plans_of(config: Config) -> dict[TaskId, Plan]:
-    siblings = Counter(feed.account for feed in config.feeds.values())
+def plans_of(config: Config, before: Mapping[TaskId, Plan] = {}) -> dict[TaskId, Plan]:
     plans: dict[TaskId, Plan] = {
-        TaskId("feed", name): FeedPlan(
-            feed, config.accounts[feed.account].limits, siblings[feed.account]
-        )
+        TaskId("feed", name): FeedPlan(feed, config.accounts[feed.account].limits)
         for name, feed in config.feeds.items()
     }
     for name, endpoint in config.endpoints.items():
         task = TaskId("endpoint", name)
-        topics = frozenset(config.feeds[feed].topic for feed in endpoint.feeds or config.feeds)
-        plans[task] = EndpointPlan(task, endpoint, topics, time.time())
+        feeds = [config.feeds[feed] for feed in endpoint.feeds or config.feeds]
+        one_lane = len(feeds) == 1 and endpoint.ordering == "feed"
+        sources = Sources(frozenset(feed.topic for feed in feeds), one_lane)
+        earlier = before.get(task)
+        named_at = earlier.named_at if isinstance(earlier, EndpointPlan) else time.time()
+        plans[task] = EndpointPlan(task, endpoint, sources, named_at)
     return plans
 
 
-def shard_of(plan: Plan, shard_count: int) -> int:
+def shard_of(home: TaskId, shard_count: int) -> int:
     """Part of the stored format: state is found where this says."""
-    return zlib.crc32(str(plan.home).encode()) % shard_count
+    return zlib.crc32(str(home).encode()) % shard_count

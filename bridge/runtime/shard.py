@@ -3,38 +3,27 @@
 import asyncio
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import partial
+from contextlib import suppress
 
-import aiohttp
 import structlog
 
 from bridge.backoff import Backoff
 from bridge.concurrency import first_cause, race
-from bridge.metrics import Metrics, Reading
+from bridge.runtime import status
 from bridge.runtime.committer import Committer
-from bridge.runtime.plans import OnAttempt, Plan, Resources
+from bridge.runtime.crew import Crew, Shared
+from bridge.runtime.plans import Plan
 from bridge.runtime.state import SHARD, NewerFormat, format_stamp, read_shard
+from bridge.runtime.status import TaskStatus
 from bridge.runtime.suspects import Suspects
-from bridge.runtime.worker import Worker, state_reading, store_unavailable
-from bridge.store.seam import Partition, Store, StoreError
-from bridge.store.topics import OwnTopics
-from bridge.task import STARTING, Context, Survey, TaskId
+from bridge.runtime.worker import store_unavailable
+from bridge.store.seam import Partition, StoreError, Unavailable
+from bridge.task import STARTING, Commit, TaskId
 
 REOPEN = Backoff(first=0.1, longest=5.0)
 STEADY_SECONDS = 30.0  # a shard that stayed open this long starts its back-off afresh
-
-
-@dataclass(frozen=True)
-class Shared:
-    """What all shards of a replica have in common."""
-
-    store: Store
-    topics: OwnTopics
-    survey: Survey
-    session: aiohttp.ClientSession
-    metrics: Metrics
-    on_attempt: OnAttempt
+STUCK_SECONDS = 60.0  # with no commit ending for this long, it is opened again
+REPORT_SECONDS = 0.25  # between two reports, at least
 
 
 class ShardRunner:
@@ -45,69 +34,95 @@ class ShardRunner:
         self._shared = shared
         self._log = structlog.get_logger().bind(shard=number)
         self._suspects = Suspects()
-        self._workers: dict[TaskId, Worker] = {}
+        self._crew: Crew | None = None
+        self._replanned = asyncio.Event()
+        self._stop = asyncio.Event()
 
-    async def run(self, stop: asyncio.Event) -> None:
-        """Returns once `stop` is set and the last commits are settled."""
-        await race(self._keep_open(stop), self._stopped_while_closed(stop))
+    async def run(self) -> None:
+        """Returns after `stop`, once the last commits are settled."""
+        await race(self._keep_open(), self._stopped_while_closed())
 
-    def readings(self) -> Iterator[Reading]:
-        for task in self._plans:
-            if worker := self._workers.get(task):
-                yield from worker.readings()
-            else:
-                condition = store_unavailable(self.failure) if self.failure else STARTING
-                yield state_reading(task, condition)
+    def replan(self, plans: Mapping[TaskId, Plan]) -> None:
+        self._plans = plans
+        self._replanned.set()
 
-    async def _stopped_while_closed(self, stop: asyncio.Event) -> None:
-        await stop.wait()
-        if self._workers:
-            await asyncio.Future()  # they have commits to settle
+    def stop(self) -> None:
+        self._stop.set()
+        self._replanned.set()
 
-    async def _keep_open(self, stop: asyncio.Event) -> None:
-        failures = 0
-        while not stop.is_set():  # a shard that is stopping must not fence its successor
+    def statuses(self) -> Iterator[TaskStatus]:
+        if self._crew:
+            return self._crew.statuses()
+        condition = store_unavailable(self.failure) if self.failure else STARTING
+        return (TaskStatus(*task, condition, {}) for task in self._plans)
+
+    async def _stopped_while_closed(self) -> None:
+        await self._stop.wait()
+        if self._crew:
+            await asyncio.Future()  # it has commits to settle
+
+    async def _keep_open(self) -> None:
+        shared, failures = self._shared, 0
+        while True:
             started = time.monotonic()
             try:
                 if failures:
-                    await self._shared.store.prepare()
-                await self._open(stop)
+                    await shared.store.prepare()
+                # Opening fences whoever has the shard, so a woken zombie must never get here.
+                if failures or not shared.ownership.holds():
+                    await shared.ownership.confirm()
+                await self._open()
+                return
             except Exception as error:
                 cause = first_cause(error)
                 if isinstance(cause, NewerFormat) or not isinstance(cause, StoreError):
                     raise
-                failures = 1 if time.monotonic() - started > STEADY_SECONDS else failures + 1
-                self._shared.metrics.shard_failures.labels(type(cause).__name__.lower()).inc()
-                self.failure = cause
-                self._log.warning("shard will open again", error=str(cause))
-                if not stop.is_set():
-                    await asyncio.sleep(REOPEN.after(failures))
+            self.failure = cause
+            shared.metrics.shard_failures.labels(type(cause).__name__.lower()).inc()
+            self._log.warning("shard closed", error=str(cause))
+            if self._stop.is_set():
+                return  # it must not fence its successor
+            failures = 1 if time.monotonic() - started > STEADY_SECONDS else failures + 1
+            await asyncio.sleep(REOPEN.after(failures))
 
-    async def _open(self, stop: asyncio.Event) -> None:
+    async def _open(self) -> None:
         shared = self._shared
         partition = Partition(shared.topics.state, self._number)
         async with shared.store.open_shard(self._number) as shard:
             states = await read_shard(shared.store.log, partition)
-            committer = Committer(shard, partition, states, self._suspects, shared.metrics)
+            committer = Committer(
+                shard, partition, states, self._suspects, shared.metrics, shared.ownership.holds
+            )
             committer.queue(SHARD, format_stamp())
             self.failure = None
             try:
-                await race(committer.run(), self._work(committer, stop))
+                await race(committer.run(), self._work(committer))
             finally:
-                self._workers = {}
+                self._crew = None
 
-    async def _work(self, committer: Committer, stop: asyncio.Event) -> None:
-        shared = self._shared
-        resources = Resources(shared.session, committer, shared.on_attempt)
+    async def _work(self, committer: Committer) -> None:
         async with asyncio.TaskGroup() as group:
-            for task, plan in self._plans.items():
-                log = structlog.get_logger().bind(**{task.kind: task.name})
-                context = Context(
-                    task, shared.store, shared.topics, committer, shared.survey, shared.metrics, log
-                )
-                build = partial(plan.build, resources=resources)
-                self._workers[task] = Worker(context, build, self._suspects, group)
-            await stop.wait()
-            for task, worker in self._workers.items():
-                group.create_task(worker.stop(), name=f"stop {task}")
-        await committer.flush()
+            self._crew = crew = Crew(self._shared, committer, self._suspects, group)
+            await race(self._keep_planning(crew), self._keep_reporting(crew, committer))
+
+    async def _keep_planning(self, crew: Crew) -> None:
+        while not self._stop.is_set():
+            self._replanned.clear()
+            await crew.follow(self._plans)
+            await self._replanned.wait()
+        await crew.follow({})
+
+    async def _keep_reporting(self, crew: Crew, committer: Committer) -> None:
+        shared = self._shared
+        while True:
+            await asyncio.sleep(REPORT_SECONDS)
+            crew.changed.clear()
+            if not self._stop.is_set():  # the last report stands until the successor's
+                records = status.to_records(self._number, shared.replica, list(crew.statuses()))
+                committer.queue(SHARD, Commit({Partition(shared.topics.status, 0): records}))
+            try:
+                await asyncio.wait_for(committer.flush(), STUCK_SECONDS)
+            except TimeoutError:
+                raise Unavailable(f"no commit has ended in {STUCK_SECONDS:g} s") from None
+            with suppress(TimeoutError):
+                await asyncio.wait_for(crew.changed.wait(), status.PERIOD_SECONDS)

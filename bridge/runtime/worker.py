@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from bridge.backoff import Backoff
 from bridge.concurrency import first_cause
-from bridge.metrics import Reading
+from bridge.runtime.status import TaskStatus
 from bridge.runtime.suspects import Suspects
 from bridge.store.seam import Refused, StoreError
-from bridge.task import Blocked, Condition, Context, Task, TaskId
+from bridge.task import Blocked, Condition, Context, Task
 
 RESTART = Backoff(first=0.25, longest=10.0)
 RECHECK = Backoff(first=2.0, longest=30.0)  # of a task that waits for an operator
@@ -36,12 +36,13 @@ class Worker:
                 await self._task.drain()
         finally:
             self._running.cancel()
+        await asyncio.wait([self._running])
 
-    def readings(self) -> Iterator[Reading]:
-        condition = self._task.condition() if self._task else self._context.condition
-        yield state_reading(self._context.id, condition)
-        if self._task:
-            yield from self._task.readings()
+    def status(self) -> TaskStatus:
+        task, context = self._task, self._context
+        if task is None:
+            return TaskStatus(*context.id, context.condition, {})
+        return TaskStatus(*context.id, task.condition(), task.figures())
 
     async def _supervise(self) -> None:
         context, failures = self._context, 0
@@ -71,10 +72,6 @@ class Worker:
             return Condition("failed", "operator", "This is a fault of the gateway: see its log.")
         finally:
             self._task = None
-
-
-def state_reading(task: TaskId, condition: Condition) -> Reading:
-    return Reading(f"bridge_{task.kind}_state", {task.kind: task.name, "state": condition.state}, 1)
 
 
 def store_unavailable(error: StoreError) -> Condition:

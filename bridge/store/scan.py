@@ -1,11 +1,14 @@
-"""Reading a stretch of the log that has an end, on any store."""
+"""Reading the log on any store: a stretch that has an end, or a topic for good."""
 
-from collections.abc import AsyncGenerator, Mapping
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import suppress
 
-from bridge.store.seam import Chunk, Extent, Log, Partition, Unavailable
+from bridge.store.seam import Chunk, Entry, Extent, Log, Partition, StoreError, Unavailable
 
 # Longer than a transaction may stay open, which is what holds a healthy reader back.
 STALL_SECONDS = 30.0
+RETRY_SECONDS = 1.0
 
 
 async def scan(log: Log, extents: Mapping[Partition, Extent]) -> AsyncGenerator[Chunk]:
@@ -25,3 +28,15 @@ async def scan(log: Log, extents: Mapping[Partition, Extent]) -> AsyncGenerator[
                     if chunk.position >= unread[chunk.partition].end:
                         del unread[chunk.partition]
                     yield chunk
+
+
+async def follow(log: Log, topic: str, handle: Callable[[Sequence[Entry]], None]) -> None:
+    """Hand over all of a compacted topic and what comes later. After an error it starts again."""
+    while True:
+        with suppress(StoreError):
+            if extents := await log.extents(topic):
+                async with log.reader({p: extent.first for p, extent in extents.items()}) as reader:
+                    while True:
+                        for chunk in await reader.read(STALL_SECONDS):
+                            handle(chunk.entries)
+        await asyncio.sleep(RETRY_SECONDS)

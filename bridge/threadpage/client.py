@@ -1,7 +1,8 @@
 """Calls to ThreadPage with one token. Each waits for its turn, has a deadline, and never raises."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Annotated, TypeVar
@@ -90,6 +91,16 @@ class Client:
             lambda answer, seconds: Answered(parse_page(answer), early=seconds < wait * 0.9),
             wait=wait,
         )
+
+    @contextmanager
+    def sharing_slots(self) -> Iterator[Callable[[], int]]:
+        """Count as one of the account's feeds. Gives how long a poll may wait at present."""
+        scheduler = self._scheduler
+        scheduler.feeds += 1
+        try:
+            yield lambda: scheduler.budget.poll_wait(scheduler.feeds)
+        finally:
+            scheduler.feeds -= 1
 
     def hold(self) -> Hold | None:
         """Why this token may not read for a good while."""

@@ -34,6 +34,7 @@ class Scheduler:
         remember: Callable[[Sequence[Hold]], object] = lambda holds: None,
     ) -> None:
         self.budget = Budget(limits, time.monotonic())
+        self.feeds = 0
         self._remember = remember
         self._long_holds = {hold.scope: hold for hold in holds}
         self._lanes: dict[Call, deque[_Waiter]] = {}

@@ -163,6 +163,18 @@ async def test_retention_that_passes_the_position_is_a_gap_whatever_the_filter(k
     assert gateway.metric("endpoint_gaps_total", **HOOK) == 1
 
 
+async def test_retention_that_passes_an_endpoint_while_it_is_down_is_a_gap(kafka_rig, receiver):
+    rig = kafka_rig
+    receiver.answer = 503
+    async with rig.running(endpoints={"hook": receiver.endpoint()}) as gateway:
+        sent = rig.account.emit(8_000)
+        await gateway.reads(8_000, "endpoint_backlog_events", **HOOK)
+        Admin(rig).expire("events")
+        receiver.answer = 200
+        await receiver.has(sent[:512] + rig.account.emit())
+        assert await until(lambda: gap_reasons(receiver)) == ["retention"]
+
+
 @pytest.mark.parametrize("refill", [1, 50])
 async def test_a_recreated_topic_is_a_gap_and_is_read_from_its_start(kafka_rig, receiver, refill):
     rig, endpoints = kafka_rig, {"hook": receiver.endpoint()}

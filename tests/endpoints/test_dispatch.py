@@ -148,6 +148,28 @@ def test_known_bad_events_do_not_make_a_quiet_endpoint_look_down():
     assert len(dispatch.collect_changes().dead) == 2 * MANY
 
 
+def test_a_slow_success_from_before_an_outage_blames_no_event():
+    dispatch, now, broken = filled(16), 1.0, Answer("rejected", 500)
+    slow, *others = [dispatch.take(now) for _ in range(16)]
+    for delivery in others:
+        dispatch.settle(delivery, broken, now)
+    dispatch.settle(slow, OK, now)
+    for _ in range(200):
+        now = answer_next(dispatch, now, broken)
+    assert dispatch.breaker.down
+    assert dispatch.collect_changes().dead == []
+
+
+def test_a_receiver_that_limits_its_rate_costs_no_attempt():
+    dispatch, now = filled(200), 1.0
+    while dispatch.window:
+        now = max(now, dispatch.ready_at())
+        now = answer_next(dispatch, now, OK)
+        for number, delivery in enumerate(list(iter(lambda at=now: dispatch.take(at), None))):
+            dispatch.settle(delivery, Answer("unavailable", 429) if number else OK, now)
+        assert not dispatch.parked
+
+
 @pytest.mark.parametrize("rate", [0.5, 10, 1_000])
 def test_the_rate_limit_spaces_requests(rate):
     dispatch, now = filled(101, rate_limit=rate), 1.0

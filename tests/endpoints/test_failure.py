@@ -73,7 +73,7 @@ async def test_an_outage_spends_no_attempt_and_ends_by_itself(rig, receiver, ans
     endpoint = receiver.endpoint(retry_schedule=[], timeout=0.3 if answer is hang else 15)
     async with rig.running(endpoints={"hook": endpoint}) as gateway:
         sent = rig.account.emit(40)
-        await gateway.in_state("down", **HOOK)
+        await gateway.in_state("rate_limited" if answer == 429 else "down", **HOOK)
         await until(lambda: len(receiver.arrivals) >= 16 + 3)
         assert gateway.metric("endpoint_parked_events", **HOOK) == 0
         receiver.answer = 200
@@ -106,12 +106,6 @@ async def test_a_dead_endpoint_stops_reading_and_knows_its_backlog(each_rig, rec
         rig.account.emit(500, "note.created")
         await gateway.reads(2_000, "endpoint_backlog_events", **HOOK)
         await gateway.in_state("down", **HOOK)
-
-        async def owed():
-            state = json.loads((await rig.latest("state"))["endpoint/hook/endpoint"].value)
-            return sum(len(position.get("owed", [])) for position in state["positions"])
-
-        assert await until(owed) <= dispatch.WINDOW_EVENTS
         receiver.answer = 200
         await receiver.has(sent)
         await gateway.reads(0, "endpoint_backlog_events", **HOOK)
@@ -124,7 +118,40 @@ async def test_retry_after_is_honoured(rig, receiver):
         await gateway.in_state("rate_limited", **HOOK)
         rig.account.emit(5)
         await gateway.reads(6, "endpoint_backlog_events", **HOOK)
+    async with rig.running(endpoints={"hook": receiver.endpoint()}) as gateway:
+        await gateway.reads(6, "endpoint_backlog_events", **HOOK)
+        await gateway.in_state("rate_limited", **HOOK)
     assert len(receiver.arrivals) == 1
+
+
+async def test_a_rate_limit_paces_requests(rig, receiver):
+    async with rig.running(endpoints={"hook": receiver.endpoint(rate_limit=0.001)}) as gateway:
+        rig.account.emit(5)
+        await gateway.reads(4, "endpoint_backlog_events", **HOOK)
+    assert len(receiver.arrivals) == 1
+    async with rig.running(endpoints={"hook": receiver.endpoint(rate_limit=50)}):
+        await receiver.has(rig.subscription.ledger)
+
+
+@pytest.mark.parametrize(("padding", "most"), [(143, dispatch.WINDOW_EVENTS), (100_000, 84)])
+async def test_reading_pauses_while_the_receiver_answers_429(rig, receiver, padding, most):
+    receiver.answer, rig.sim.padding, rig.sim.page_size = 429, padding, 20
+    async with rig.running(endpoints={"hook": receiver.endpoint()}) as gateway:
+        rig.account.emit(2 * most)
+        await gateway.reads(2 * most, "endpoint_backlog_events", **HOOK)
+    assert await owed(rig) == most
+
+
+async def owed(rig):
+    state = json.loads((await rig.latest("state"))["endpoint/hook/endpoint"].value)
+    return sum(len(position.get("owed", [])) for position in state["positions"])
+
+
+async def test_good_events_are_found_behind_a_window_full_of_rejected_ones(rig, receiver):
+    receiver.answer = lambda arrival: 400 if arrival.type == "note.created" else 200
+    async with rig.running(endpoints={"hook": receiver.endpoint(retry_schedule=["1h"])}):
+        rig.account.emit(600, "note.created")
+        await receiver.has(rig.account.emit(3))
 
 
 async def test_a_poison_event_that_looks_like_an_outage_is_found_out(rig, receiver):
@@ -162,14 +189,15 @@ async def test_parking_is_capped_and_then_reading_stops(rig, receiver, monkeypat
     assert receiver.delivered == sent
 
 
-async def test_under_feed_ordering_a_failing_event_holds_its_feed_alone(rig, receiver):
-    receiver.answer = poisoned("bad")
+@pytest.mark.parametrize("status", [400, 503])
+async def test_under_feed_ordering_a_failing_event_holds_its_feed_alone(rig, receiver, status):
+    receiver.answer = poisoned("bad", status)
     feeds = {"notes": {"event_types": ["note.updated"]}, "other": {"event_types": ["note.created"]}}
     endpoint = receiver.endpoint(ordering="feed", retry_schedule=["1h"])
     async with rig.running(feeds, endpoints={"hook": endpoint}) as gateway:
         rig.account.emit(note_id="bad")
         rig.account.emit(600)
-        await gateway.reads(601, "endpoint_parked_events", **HOOK)
+        await gateway.reads(601, "endpoint_backlog_events", **HOOK)
         other = rig.account.emit(3, "note.created")
         await receiver.has(other)
     assert receiver.delivered == other

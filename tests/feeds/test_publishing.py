@@ -66,7 +66,7 @@ def held_commits(monkeypatch):
     verdicts, real = [], committer.Committer._commit
 
     async def commit(self, taken):
-        if any(queued.commit.records for queued in taken):
+        if any(queued.commit.records and queued.task.kind == "feed" for queued in taken):
             await until(lambda: verdicts)
             if verdicts[0]:
                 raise verdicts.pop(0)

@@ -4,7 +4,8 @@ import pytest
 from structlog.testing import capture_logs
 
 from bridge.runtime import state
-from bridge.runtime.plans import plans_of, shard_of
+from bridge.runtime.plans import shard_of
+from bridge.task import TaskId
 from tests.harness import gaps, ids, until
 from tests.kafka_admin import Admin
 
@@ -38,8 +39,7 @@ async def test_a_feed_under_an_account_on_another_shard_is_stopped(kafka_rig):
     async with rig.running():
         pass
     accounts = {"globex": rig.account_settings()}
-    configs = rig.config(), rig.config(accounts=accounts)
-    assert len({shard_of(*plans_of(config).values(), 4) for config in configs}) == 2
+    assert shard_of(TaskId("account", "acme"), 4) != shard_of(TaskId("account", "globex"), 4)
     assert "feeds move notes notes" in await advice_when_blocked(rig, "notes", accounts=accounts)
 
 

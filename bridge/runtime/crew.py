@@ -1,0 +1,76 @@
+"""The workers of one opening of a shard. A change of plans restarts only the tasks it changes."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import aiohttp
+import structlog
+
+from bridge.metrics import Metrics
+from bridge.runtime.plans import OnAttempt, Plan, Resources
+from bridge.runtime.status import TaskStatus
+from bridge.runtime.suspects import Suspects
+from bridge.runtime.worker import Worker
+from bridge.store.seam import Ownership, Store
+from bridge.store.topics import OwnTopics
+from bridge.task import Context, Survey, TaskId, Writer
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all shards of a replica have in common."""
+
+    replica: str
+    store: Store
+    ownership: Ownership
+    topics: OwnTopics
+    survey: Survey
+    session: aiohttp.ClientSession
+    metrics: Metrics
+    on_attempt: OnAttempt
+
+
+class Crew:
+    def __init__(
+        self, shared: Shared, writer: Writer, suspects: Suspects, group: asyncio.TaskGroup
+    ) -> None:
+        self.changed = asyncio.Event()  # a task has come, gone or changed its state
+        self._shared = shared
+        self._writer = writer
+        self._suspects = suspects
+        self._group = group
+        self._resources = Resources(shared.session, writer, shared.on_attempt)
+        self._workers: dict[TaskId, tuple[Plan, Worker]] = {}
+
+    async def follow(self, plans: Mapping[TaskId, Plan]) -> None:
+        outdated = [task for task, (plan, _) in self._workers.items() if plans.get(task) != plan]
+        async with asyncio.TaskGroup() as stopping:
+            for task in outdated:
+                stopping.create_task(self._workers[task][1].stop(), name=f"stop {task}")
+        for task in outdated:
+            del self._workers[task]
+        if outdated:
+            await self._writer.flush()  # a task must not act on state that is only queued
+        for task in [task for task in plans if task not in self._workers]:
+            self._workers[task] = plans[task], self._start(task, plans[task])
+        self.changed.set()
+
+    def statuses(self) -> Iterator[TaskStatus]:
+        return (worker.status() for _, worker in self._workers.values())
+
+    def _start(self, task: TaskId, plan: Plan) -> Worker:
+        shared = self._shared
+        context = Context(
+            id=task,
+            store=shared.store,
+            topics=shared.topics,
+            writer=self._writer,
+            survey=shared.survey,
+            metrics=shared.metrics,
+            log=structlog.get_logger().bind(**{task.kind: task.name}),
+            on_change=self.changed.set,
+        )
+        build = partial(plan.build, resources=self._resources)
+        return Worker(context, build, self._suspects, self._group)
