@@ -35,7 +35,7 @@ class PlannedTopic:
 class Acl:
     """Operations to allow, spelled as Kafka and Strimzi do. Read and Write imply Describe."""
 
-    resource: Literal["topic", "transactionalId"]
+    resource: Literal["topic", "group", "transactionalId"]
     name: str
     pattern: Literal["literal", "prefix"]
     operations: tuple[str, ...]
@@ -83,6 +83,7 @@ def plan(
         topics=tuple(plan_topic(name, config, topic, brokers) for topic in topics),
         acls=(
             *(Acl("topic", topic, "literal", operations) for topic in topics),
+            Acl("group", name, "literal", ("Read",)),
             Acl("transactionalId", shard_id_prefix(name), "prefix", ("Write",)),
             Acl("transactionalId", layout_id(name), "literal", ("Write",)),
         ),

@@ -10,14 +10,16 @@ from aiokafka import errors
 from bridge.config import KafkaConfig
 from bridge.store.kafka.admin import create_topic, describe_topic
 from bridge.store.kafka.brokers import Brokers, persist
+from bridge.store.kafka.coordinator import Coordinator
 from bridge.store.kafka.layout import settle_layout
 from bridge.store.kafka.log import KafkaLog
+from bridge.store.kafka.ownership import KafkaOwnership
 from bridge.store.kafka.plan import layout_id, plan_topic, shard_id_prefix
 from bridge.store.kafka.rules import Finding, judge
 from bridge.store.kafka.security import Security
 from bridge.store.kafka.shard import open_writer
 from bridge.store.kafka.shared import SharedLookup
-from bridge.store.seam import Log, Partition, Refused, Shard, Topic
+from bridge.store.seam import Log, Ownership, Partition, Refused, Shard, Topic
 from bridge.store.topics import OwnTopics
 
 logger = structlog.get_logger()
@@ -49,6 +51,10 @@ class KafkaStore:
 
     async def topic(self, name: str) -> Topic:
         return self._topics.get(name) or await self._look_up(name)
+
+    def ownership(self, replica: str) -> Ownership:
+        coordinator = Coordinator(self._brokers, self._name, replica)
+        return KafkaOwnership(coordinator, lambda: self.shard_count)
 
     def keep(self, holder: str, positions: Mapping[Partition, int] | None) -> None:
         """The brokers apply a topic's retention whoever has read it."""
