@@ -39,6 +39,7 @@ def test_text_lists_each_topic_once_and_the_acls(plan):
     assert "gate.state: partitions 4, replicas 3\n    cleanup.policy=compact" in result.stdout
     assert result.stdout.count("events: partitions 6") == 1
     assert "transactionalId gate.shard- (prefix): Write" in result.stdout
+    assert "group gate (literal): Read" in result.stdout
 
 
 def test_the_right_to_create_is_asked_only_when_it_is_used(plan):
@@ -58,6 +59,7 @@ def test_strimzi_gets_the_topics_and_a_user_with_rights_to_them(plan):
     allowed = [acl["resource"] for acl in user["spec"]["authorization"]["acls"]]
     assert {each["name"] for each in allowed if each["type"] == "topic"} == set(specs)
     assert {"type": "transactionalId", "name": "gate.shard-", "patternType": "prefix"} in allowed
+    assert {"type": "group", "name": "gate", "patternType": "literal"} in allowed
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from bridge.store import open_log, open_store
 from bridge.store.scan import scan
 from bridge.store.seam import Fenced, Partition, PositionLost, Refused
 from bridge.store.topics import OwnTopics
+from tests.store.ownership_support import FakeHost, running
 
 PATIENCE = 30
 
@@ -268,3 +269,19 @@ async def test_a_separate_log_follows_the_writer_without_disturbing_it(config, s
         assert [entry.key for entry in await next_entries(reader)] == [b"before"]
         await shard.commit({events: records(b"after")})
         assert [entry.key for entry in await next_entries(reader)] == [b"after"]
+
+
+async def test_a_lone_replica_is_given_every_shard_and_the_store_confirms_it(store):
+    ownership, host = store.ownership("alone"), FakeHost(busy={0})
+    async with running(ownership, host):
+        await ownership.confirm()
+        assert host.owned == set(range(store.shard_count))
+        assert ownership.holds()
+
+
+async def test_a_replica_that_has_left_makes_way_for_the_next(store):
+    for replica in ("first", "second"):
+        ownership, host = store.ownership(replica), FakeHost()
+        async with running(ownership, host):
+            await ownership.confirm()
+            assert host.owned == set(range(store.shard_count))

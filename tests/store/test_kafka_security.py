@@ -22,19 +22,24 @@ from confluent_kafka.admin import (
 
 from bridge.config import KafkaConfig
 from bridge.events import Record
-from bridge.store.kafka import open_store
+from bridge.store.kafka import diagnose, open_store
 from bridge.store.kafka.plan import plan
 from bridge.store.scan import scan
 from bridge.store.seam import Partition, Refused, StoreError
 from bridge.store.topics import OwnTopics
 from dev.secure_kafka import PRINCIPAL, USERNAME, pkcs8
 from tests.harness import ids, until
+from tests.store.ownership_support import FakeHost, running
 
 pytestmark = pytest.mark.xdist_group("secure_kafka")
 
 WITH_PASSWORD = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 WRONG = "not-the-right-secret"
-RESOURCES = {"topic": ResourceType.TOPIC, "transactionalId": ResourceType.TRANSACTIONAL_ID}
+RESOURCES = {
+    "topic": ResourceType.TOPIC,
+    "group": ResourceType.GROUP,
+    "transactionalId": ResourceType.TRANSACTIONAL_ID,
+}
 PATTERNS = {"literal": ResourcePatternType.LITERAL, "prefix": ResourcePatternType.PREFIXED}
 OPERATIONS = {each.name.title().replace("_", ""): each for each in AclOperation}
 
@@ -292,3 +297,28 @@ async def test_a_forbidden_topic_stops_only_its_feed_in_a_whole_gateway(site, ri
         sent += rig.account.emit(10)
         assert ids(await rig.published(1_010)) == sent
         await gateway.in_state("running")
+
+
+async def test_the_planned_rights_suffice_to_own_shards(site):
+    config = site.config("PLAIN")
+    await site.grant_planned_rights(config)
+    async with open_store(site.name, config) as store:
+        await store.prepare()
+        ownership, host = store.ownership("a"), FakeHost()
+        async with running(ownership, host):
+            await until(lambda: host.owned == {0})
+            assert {each.level for each in await diagnose(site.name, config, [])} <= {
+                "ok",
+                "warning",
+            }
+
+
+async def test_a_missing_right_to_the_group_is_named_by_check_and_by_joining(site):
+    config = site.config("PLAIN")
+    await site.grant_planned_rights(config, but=(site.name, "Read"))
+    async with open_store(site.name, config) as store:
+        await store.prepare()
+        with pytest.raises(Refused, match="grant Read on the group") as refusal:
+            await store.ownership("a").run(FakeHost())
+    findings = await diagnose(site.name, config, [])
+    assert [each.message for each in findings if each.level == "error"] == [str(refusal.value)]

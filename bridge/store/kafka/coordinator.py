@@ -12,6 +12,7 @@ import msgspec
 import structlog
 from aiokafka import errors
 from aiokafka.conn import collect_hosts
+from aiokafka.protocol.admin import DescribeGroupsRequest
 from aiokafka.protocol.api import Request
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.group import JoinGroupRequest, SyncGroupRequest
@@ -36,7 +37,7 @@ _LEAVE_SECONDS = 1.0
 _PROTOCOL_TYPE = "threadpage-bridge"
 _PROTOCOL = "shards-v1"
 _FOREIGN = "another application uses a group of this name: give the gateway another `name`"
-_REMEDIES: dict[type[BaseException], str] = {
+_REMEDIES: dict[type[Exception], str] = {
     errors.GroupAuthorizationFailedError: (
         "grant Read on the group, as `threadpage-bridge kafka plan` lists"
     ),
@@ -56,8 +57,29 @@ def explain(error: Exception, group: str) -> StoreError:
     return translate(error, doing)
 
 
-def find_request(group: str) -> FindCoordinatorRequest:
+async def examine_group(brokers: Brokers, group: str) -> None:
+    """Raise what joining would, without joining. Read is tried by a heartbeat from nobody."""
+    try:
+        address = _address_in(await brokers.send_to_any(_find_request(group)))
+        beat = await brokers.send(address, HeartbeatRequest(group, -1, "check", None))
+        if beat.error_code != errors.UnknownMemberIdError.errno:
+            check(beat.error_code)
+        described = await brokers.send(address, DescribeGroupsRequest([group]))
+        [(code, _, _, protocol_type, _, members, *_)] = described.groups
+        check(code)
+        if members and protocol_type != _PROTOCOL_TYPE:
+            raise errors.InconsistentGroupProtocolError
+    except tuple(_REMEDIES) as error:
+        raise explain(error, group) from None
+
+
+def _find_request(group: str) -> FindCoordinatorRequest:
     return FindCoordinatorRequest(group, coordinator_type=0)
+
+
+def _address_in(found: Any) -> Address:
+    check(found.error_code)
+    return Address(found.host, found.port)
 
 
 class Coordinator:
@@ -72,7 +94,8 @@ class Coordinator:
         self._generation = -1
         self._quick, self._slow = brokers.apart(), brokers.apart()
         seeds = collect_hosts(brokers.bootstrap_servers)
-        self._contacts = deque(Address(host, port) for host, port, _ in seeds)
+        self._seeds = {Address(host, port) for host, port, _ in seeds}
+        self._contacts = deque(self._seeds)
         self._address: Address | None = None
         self._patience = _ANSWER_SECONDS
 
@@ -83,10 +106,8 @@ class Coordinator:
         contact = self._contacts[0]
         cluster = await self._ask(contact, metadata_request([]))
         alive = {Address(host, port) for _, host, port, _ in cluster.brokers}
-        self._contacts.extend(alive.difference(self._contacts))
-        answer = await self._ask(contact, find_request(self.group))
-        check(answer.error_code)
-        self._address = Address(answer.host, answer.port)
+        self._contacts = deque([contact, *(alive | self._seeds) - {contact}])
+        self._address = _address_in(await self._ask(contact, _find_request(self.group)))
 
     async def join(
         self, claim: Claim, assign: Callable[[Mapping[str, Claim]], Mapping[str, Grant]]

@@ -7,6 +7,7 @@ from functools import partial
 from bridge.config import KafkaConfig
 from bridge.store.kafka.admin import create_topic, describe_topic
 from bridge.store.kafka.brokers import Brokers, persist
+from bridge.store.kafka.coordinator import examine_group
 from bridge.store.kafka.layout import find_layout
 from bridge.store.kafka.log import KafkaLog
 from bridge.store.kafka.plan import PlannedTopic, plan
@@ -26,6 +27,7 @@ async def examine(name: str, config: KafkaConfig, event_topics: Iterable[str]) -
         for topic in plan(name, config, event_topics, count).topics:
             attempt = partial(_examine_topic, brokers, config, topic)
             findings += await _or_error(persist(f"check the topic {topic.name}", attempt))
+        findings += await _or_error(_examine_group(brokers, name))
         return findings + await _or_error(_examine_layout(brokers, config, OwnTopics(name).state))
 
 
@@ -44,6 +46,11 @@ async def _examine_topic(
         await create_topic(brokers, planned, dry_run=True)
         return [Finding("ok", f"the topic {planned.name} will be created")]
     return list(judge(planned, found)) or [Finding("ok", f"the topic {planned.name} is ready")]
+
+
+async def _examine_group(brokers: Brokers, group: str) -> list[Finding]:
+    await persist(f"check the group {group}", partial(examine_group, brokers, group))
+    return [Finding("ok", f"the group {group} can be joined")]
 
 
 async def _examine_layout(brokers: Brokers, config: KafkaConfig, state_topic: str) -> list[Finding]:

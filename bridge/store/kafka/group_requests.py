@@ -21,7 +21,7 @@ class _Heartbeat(RequestStruct):
 class HeartbeatRequest(Request[_Heartbeat]):
     API_KEY = 12
 
-    def __init__(self, group: str, generation: int, member: str, instance: str) -> None:
+    def __init__(self, group: str, generation: int, member: str, instance: str | None) -> None:
         self._fields = (group, generation, member, instance)
 
     def build(self, request_struct_class: type[_Heartbeat]) -> _Heartbeat:

@@ -8,9 +8,10 @@ of the same name gets a grant for a claim that it never made. Either starts the 
 import asyncio
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import NoReturn
 
 import structlog
 from aiokafka import errors
@@ -30,12 +31,12 @@ _QUIET_SECONDS = 3.0  # a coordinator that moves or loads is away for less, and 
 
 class KafkaOwnership:
     _host: Host
+    _outage: "_Outage"
 
     def __init__(self, coordinator: Coordinator, shard_count: Callable[[], int]) -> None:
         self._coordinator = coordinator
         self._shard_count = shard_count
         self._lease = Lease(on_end=self._abandon)
-        self._outage = _Outage()
         self._claim = Claim()
         self._grant = Grant()
         self._releasing: frozenset[int] = frozenset()
@@ -51,25 +52,32 @@ class KafkaOwnership:
             await self._lease.proved_after(time.monotonic())
 
     async def run(self, host: Host) -> None:
-        self._host = host
+        self._host, self._outage = host, _Outage()
         self._must_join.set()
         try:
             while True:
-                try:
-                    await self._take_part()
-                except ExceptionGroup as failures:
-                    self._recover(failures.exceptions[0])
+                self._recover(await self._take_part())
                 await asyncio.sleep(self._outage.pause())
         finally:
             self._lease.end()
             await self._coordinator.leave()
 
-    async def _take_part(self) -> None:
+    async def _take_part(self) -> Exception:
         """Until something fails. So a missed heartbeat also ends a join that would wait in vain."""
-        async with asyncio.TaskGroup() as tasks:
+        try:
             await self._coordinator.find()
-            tasks.create_task(self._beat(), name="group-heartbeats")
-            tasks.create_task(self._join_rounds(), name="group-rounds")
+        except Exception as error:
+            return error
+        # Returned, not raised: a task group that fails swallows a cancellation of the same moment.
+        async with asyncio.TaskGroup() as tasks:
+            both = (
+                tasks.create_task(_failure_of(self._beat), name="group-heartbeats"),
+                tasks.create_task(_failure_of(self._join_rounds), name="group-rounds"),
+            )
+            ended, going = await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+            for task in going:
+                task.cancel()
+        return ended.pop().result()
 
     def _recover(self, error: Exception) -> None:
         if isinstance(error, errors.UnknownMemberIdError | errors.FencedInstanceIdError):
@@ -89,7 +97,7 @@ class KafkaOwnership:
         self._must_join.set()
         self._host.abandon()
 
-    async def _beat(self) -> None:
+    async def _beat(self) -> NoReturn:
         while True:
             self._beat_now.clear()
             sent = time.monotonic()
@@ -103,7 +111,7 @@ class KafkaOwnership:
                 async with asyncio.timeout(HEARTBEAT_SECONDS):
                     await self._beat_now.wait()
 
-    async def _join_rounds(self) -> None:
+    async def _join_rounds(self) -> NoReturn:
         while True:
             # A slow release must not hold up a round: what is still running is claimed again.
             async with asyncio.TaskGroup() as tasks:
@@ -136,15 +144,21 @@ class KafkaOwnership:
                 self._must_join.clear()
 
 
+async def _failure_of(work: Callable[[], Awaitable[NoReturn]]) -> Exception:
+    try:
+        await work()
+    except Exception as error:
+        return error
+
+
 class _Outage:
     """Says once that Kafka is away, and once that it is back."""
 
     def __init__(self) -> None:
-        self._since: float | None = None
+        self._heard_at = time.monotonic()
         self._reported = False
 
     def note(self, cause: str) -> None:
-        self._since = self._since or time.monotonic()
         if not self._reported and self._seconds() >= _QUIET_SECONDS:
             self._reported = True
             logger.warning("Kafka is away: waiting for it", cause=cause)
@@ -152,11 +166,11 @@ class _Outage:
     def end(self) -> None:
         if self._reported:
             logger.info("Kafka is back", away_seconds=round(self._seconds()))
-        self._since, self._reported = None, False
+        self._heard_at, self._reported = time.monotonic(), False
 
     def pause(self) -> float:
         """Short for as long as the lease might be saved."""
         return min(max(RETRY_SECONDS, self._seconds() / 20), _LONGEST_RETRY_SECONDS)
 
     def _seconds(self) -> float:
-        return time.monotonic() - self._since if self._since else 0.0
+        return time.monotonic() - self._heard_at
