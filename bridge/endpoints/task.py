@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
+from bridge.concurrency import within
 from bridge.config import Endpoint
 from bridge.endpoints.checkpoint import Checkpoints
 from bridge.endpoints.conditions import condition_of
@@ -81,8 +81,7 @@ class EndpointTask:
     async def drain(self) -> None:
         if self._courier:
             self._courier.stop()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._courier.idle.wait(), DRAIN_SECONDS)
+            await within(DRAIN_SECONDS, self._courier.idle.wait())
             self._checkpoint()
 
     def condition(self) -> Condition:

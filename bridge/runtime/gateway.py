@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import structlog
 
 from bridge.backoff import Backoff
-from bridge.concurrency import first_cause, race
+from bridge.concurrency import first_cause, race, within
 from bridge.config import Config
 from bridge.metrics import Metrics, Reading
 from bridge.runtime import status
@@ -107,11 +107,8 @@ class Gateway:
     async def _until_left(self, stop: asyncio.Event) -> None:
         await race(stop.wait(), self._leave.wait())
         self._leave.set()
-        if self._host:
-            try:
-                await asyncio.wait_for(self._host.leave(), SHUTDOWN_SECONDS)
-            except TimeoutError:
-                log.warning("leaving with commits unsettled: their events will be read again")
+        if self._host and not await within(SHUTDOWN_SECONDS, self._host.leave()):
+            log.warning("leaving with commits unsettled: their events will be read again")
 
     def _readings(self) -> Iterator[Reading]:
         for task in self._host.statuses() if self._host else ():
@@ -122,7 +119,7 @@ class Gateway:
         latest, stale = self.board.latest(), time.time() - status.STALE_SECONDS
         for each, named_at in self._named_at.items():
             if max(named_at, latest[each][0].time if each in latest else 0.0) < stale:
-                yield Reading("bridge_task_unowned", {"kind": each.kind, "name": each.name}, 1)
+                yield Reading("bridge_task_unowned", {"kind": each.kind, "task": each.name}, 1)
 
 
 def _store_settings(config: Config) -> object:

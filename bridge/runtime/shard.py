@@ -3,12 +3,11 @@
 import asyncio
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
 import structlog
 
 from bridge.backoff import Backoff
-from bridge.concurrency import first_cause, race
+from bridge.concurrency import first_cause, race, within
 from bridge.runtime import status
 from bridge.runtime.committer import Committer
 from bridge.runtime.crew import Crew, Shared
@@ -120,9 +119,6 @@ class ShardRunner:
             if not self._stop.is_set():  # the last report stands until the successor's
                 records = status.to_records(self._number, shared.replica, list(crew.statuses()))
                 committer.queue(SHARD, Commit({Partition(shared.topics.status, 0): records}))
-            try:
-                await asyncio.wait_for(committer.flush(), STUCK_SECONDS)
-            except TimeoutError:
-                raise Unavailable(f"no commit has ended in {STUCK_SECONDS:g} s") from None
-            with suppress(TimeoutError):
-                await asyncio.wait_for(crew.changed.wait(), status.PERIOD_SECONDS)
+            if not await within(STUCK_SECONDS, committer.flush()):
+                raise Unavailable(f"no commit has ended in {STUCK_SECONDS:g} s")
+            await within(status.PERIOD_SECONDS, crew.changed.wait())

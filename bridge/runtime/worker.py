@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from bridge.backoff import Backoff
-from bridge.concurrency import first_cause
+from bridge.concurrency import first_cause, race
 from bridge.runtime.status import TaskStatus
 from bridge.runtime.suspects import Suspects
 from bridge.store.seam import Refused, StoreError
@@ -60,7 +60,7 @@ class Worker:
     async def _run_once(self) -> Condition:
         try:
             self._task = self._build(self._context)
-            await self._task.run()
+            await race(self._task.run())
             raise AssertionError("a task runs until it is cancelled")
         except Exception as error:
             match first_cause(error):

@@ -83,12 +83,12 @@ async def test_a_task_that_its_owner_lacks_shows_as_unowned_and_keeps_its_state(
     async with AsyncExitStack() as old:
         await old.enter_async_context(rig.running())
         async with rig.running(both, wait=False) as new:
-            await new.reads(1, "task_unowned", kind="feed", name="new")
-            await new.reads(None, "task_unowned", kind="feed", name="notes")
+            await new.reads(1, "task_unowned", kind="feed", task="new")
+            await new.reads(None, "task_unowned", kind="feed", task="notes")
         await old.aclose()
     async with rig.running(both) as new:
         assert ids(await rig.published(2, topic="new")) == sent
-        await new.reads(None, "task_unowned", kind="feed", name="new")
+        await new.reads(None, "task_unowned", kind="feed", task="new")
 
 
 async def test_an_idle_owner_that_was_fenced_finds_out_and_opens_again(kafka_rig, monkeypatch):
@@ -129,11 +129,8 @@ async def test_a_successor_takes_over_and_a_woken_owner_stays_quiet(kafka_rig, r
             await second.in_state("running")
             await second.in_state("running", endpoint="hook")
             if how == signal.SIGSTOP:
-                assigned = first.log.count("shards assigned")
                 first.process.send_signal(signal.SIGCONT)
-                await until(
-                    lambda: first.log.count("shards assigned") > assigned
-                )  # it has rejoined
+                await until(lambda: "went on without this replica" in first.log)
             traffic.cancel()
             [last] = rig.account.emit()
             records = await rig.published(including=last)
