@@ -11,7 +11,7 @@ from urllib.parse import quote_plus
 import aiohttp
 import msgspec
 
-from bridge.config.kafka import OAuth
+from bridge.config import OAuth
 
 _TIMEOUT = aiohttp.ClientTimeout(total=8)
 _MAX_ANSWER_BYTES = 64 * 1024

@@ -2,7 +2,7 @@
 
 import ssl
 
-from bridge.config.kafka import Tls
+from bridge.config import Tls
 
 
 class TlsError(Exception):

@@ -28,7 +28,8 @@ async def describe_topic(brokers: Brokers, topic: str) -> FoundTopic | None:
 
 async def create_topic(brokers: Brokers, topic: PlannedTopic, *, dry_run: bool = False) -> None:
     """It is no error that another replica was quicker."""
-    row = (topic.name, topic.partitions, topic.replication_factor, [], [*topic.settings.items()])
+    settings = list(topic.settings.items())
+    row = (topic.name, topic.partitions, topic.replication_factor, (), settings)
     request = CreateTopicsRequest([row], _CREATE_TIMEOUT_MS, validate_only=dry_run)
     [(_, code, message)] = (await brokers.send_to_controller(request)).topic_errors
     if code != errors.TopicAlreadyExistsError.errno:

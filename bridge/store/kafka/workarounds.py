@@ -38,7 +38,7 @@ def metadata_request(topics: list[str] | None) -> MetadataRequest:
     return MetadataRequest(topics or [], allow_auto_topic_creation=False)
 
 
-aiokafka.client.MetadataRequest = metadata_request  # type: ignore[attr-defined,assignment,misc]
+aiokafka.client.MetadataRequest = metadata_request  # type: ignore[attr-defined,assignment]
 # Unknown to aiokafka, this final refusal would read as an error that may pass.
 errors.kafka_errors[InvalidRecordError.errno] = InvalidRecordError
 # A transaction that closely follows another is told to wait, and would sleep for 20 ms.
@@ -127,7 +127,8 @@ class Producer(AIOKafkaProducer):
     async def discard(self) -> None:
         """`stop()` waits for a broker that may be gone. This sends nothing more, at once."""
         self._closed = self._sender.closed = True
-        tasks = {self._sender.sender_task, self.client._sync_task, *self._sender.requests} - {None}
+        loops = (self._sender.sender_task, self.client._sync_task)
+        tasks = [*filter(None, loops), *self._sender.requests]
         for task in tasks:
             task.cancel()
             task.add_done_callback(_silence)
@@ -139,6 +140,10 @@ class Producer(AIOKafkaProducer):
             await asyncio.wait(tasks, timeout=_CLOSE_SECONDS)
         if self._txn_manager and (outcome := self._txn_manager.wait_for_transaction_end()):
             _silence(outcome)
+        for queue in self._message_accumulator._batches.values():
+            for unsent in queue:
+                _silence(unsent.future)
+                _silence(unsent._drain_waiter)
 
 
 def _silence(future: asyncio.Future[Any]) -> None:
