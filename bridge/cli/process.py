@@ -1,7 +1,9 @@
 """What every long-running command does as a process: its event loop, its signals and its log."""
 
 import asyncio
+import ctypes
 import logging
+import platform
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -10,6 +12,8 @@ from typing import TypeVar
 import structlog
 
 T = TypeVar("T")
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def run_until_signal(main: Callable[[asyncio.Event], Awaitable[T]]) -> T:
@@ -22,11 +26,20 @@ def run_until_signal(main: Callable[[asyncio.Event], Awaitable[T]]) -> T:
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         return await main(stop)
 
+    _return_large_buffers()
     if sys.platform == "win32":
         return asyncio.run(with_signals())
     import uvloop
 
     return uvloop.run(with_signals())
+
+
+def _return_large_buffers() -> None:
+    """glibc learns to keep large buffers on its heap, which then fragments under a backlog."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 128 * 2**10)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2 * 2**20)
 
 
 def on_terminal() -> bool:

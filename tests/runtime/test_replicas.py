@@ -5,12 +5,14 @@ import signal
 from contextlib import AsyncExitStack
 
 import pytest
+from structlog.testing import capture_logs
 
 from bridge.runtime import committer
 from bridge.simulator import steady_traffic
 from bridge.store import open_store
 from bridge.task import TaskId
 from dev.audit import Verdict, judge
+from dev.proxy import open_proxy
 from tests.harness import free_port, ids, until
 
 ACCOUNTS = [f"account-{letter}" for letter in "abcdefgh"]
@@ -137,3 +139,28 @@ async def test_a_successor_takes_over_and_a_woken_owner_stays_quiet(kafka_rig, r
             await receiver.has(rig.subscription.ledger)
             assert second.metric("shard_failures_total", cause="fenced") is None
     assert judge(rig.subscription.ledger, ids(records)) == Verdict()
+
+
+async def test_kafka_being_away_at_the_start_and_later_is_waited_out(kafka_rig, monkeypatch):
+    monkeypatch.setattr("bridge.store.kafka.failures.DEADLINE_SECONDS", 2.0)
+    rig = kafka_rig
+    async with open_proxy(rig.bootstrap) as proxy:
+        kafka = rig.settings()["kafka"] | {"bootstrap_servers": proxy.bootstrap}
+        proxy.cut()
+        with capture_logs() as logs:
+            async with rig.running(kafka=kafka, wait=False) as gateway:
+                await until(lambda: "waiting for the store" in str(logs))
+                assert (gateway.metric("store_up"), len(rig.sim.calls)) == (0, 0)
+                proxy.heal()
+                await gateway.in_state("running")
+                await gateway.reads(1, "store_up")
+
+                proxy.cut()
+                sent = rig.account.emit(300)
+                await gateway.reads(0, "shards_owned")  # the lease has run out
+                assert (gateway.metric("store_up"), gateway.gateway.ready) == (0, True)
+                await until(lambda: not rig.sim.calls.running)
+                proxy.heal()
+                assert ids(await rig.published(300)) == sent
+    assert "Kafka is away" in str(logs)
+    assert "Kafka is back" in str(logs)

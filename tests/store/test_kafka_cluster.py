@@ -90,6 +90,8 @@ async def test_a_killed_leader_costs_writer_and_reader_no_record(cluster, store,
 
     async with asyncio.timeout(120):
         await asyncio.gather(write(), read())
+    await store.topic(f"{name}.late")  # created while a broker is down
+    assert len(Operator(cluster).topics()[f"{name}.late"].partitions[0].replicas) == 3
     victim.start()
 
     assert seen == dict.fromkeys(events, keys)

@@ -7,6 +7,7 @@ everything but producing goes over its plain connections.
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import errors
@@ -87,6 +88,16 @@ class Brokers:
     async def count(self) -> int:
         """How many brokers are alive."""
         return len((await self.send_to_any(metadata_request([]))).brokers)
+
+    async def size(self) -> int:
+        """How many brokers there are at least. Kafka's own topics count those that are down."""
+        size = await self.count()
+        for topic in ("__transaction_state", "__consumer_offsets"):
+            with suppress(errors.TopicAuthorizationFailedError):
+                size = max(
+                    size, *(each.replicas for each in (await self.placements(topic)).values()), 1
+                )
+        return size
 
     async def placements(self, topic: str) -> dict[Partition, Placement]:
         """Where a topic's partitions are. One that does not exist has none."""

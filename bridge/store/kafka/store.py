@@ -69,7 +69,7 @@ class KafkaStore:
         return topics[name]
 
     async def _ensure(self, name: str) -> Topic:
-        planned = plan_topic(self._name, self._config, name, await self._brokers.count())
+        planned = plan_topic(self._name, self._config, name, await self._brokers.size())
         found = await describe_topic(self._brokers, name)
         if found is None and self._config.create_topics:
             await create_topic(self._brokers, planned)
