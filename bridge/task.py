@@ -77,7 +77,7 @@ class Writer(Protocol):
         """Wait until everything queued so far is durable."""
 
     async def room(self) -> None:
-        """Wait until the task may fetch more work: the queue is short, and the shard is ours."""
+        """Wait until the queue is short enough to fetch more work."""
 
     def is_owner(self) -> bool:
         """False on waking from a freeze, in the moment before the task is cancelled."""

@@ -19,14 +19,15 @@ class Watch:
         self._glimpsed: _Marks = {}
 
     def poll(self) -> Config | None:
-        """None if there is nothing new. Raises `ConfigError` once for each bad change."""
+        """None if there is nothing new. Raises `ConfigError` for as long as it cannot be loaded."""
         marks = {path: _mark(path) for path in self._files}
         resting, self._glimpsed = marks == self._glimpsed, marks
         if marks == self._loaded or not resting:
             return None
         # Marked before they are read, so a change in between leads to another load.
+        config = self._source.load(files=self._files)
         self._loaded = marks
-        return self._source.load(files=self._files)
+        return config
 
 
 def _mark(path: Path) -> tuple[int, int, int] | None:

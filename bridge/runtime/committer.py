@@ -75,7 +75,7 @@ class Committer:
             await self._progress.wait()
 
     async def room(self) -> None:
-        while self._queued_bytes - self._durable_bytes > QUEUE_BYTES or not self.is_owner():
+        while self._queued_bytes - self._durable_bytes > QUEUE_BYTES:
             await self._progress.wait()
 
     async def run(self) -> None:
@@ -83,7 +83,7 @@ class Committer:
         while True:
             await self._work.wait()
             self._work.clear()
-            while self._queue:
+            while self._queue and self.is_owner():
                 await self._commit(self._take())
                 self._progress.set()
                 self._progress.clear()

@@ -123,4 +123,4 @@ class Gateway:
 
 
 def _store_settings(config: Config) -> object:
-    return config.name, config.kafka or (config.data_dir, config.retention)
+    return config.kafka or config.retention

@@ -43,6 +43,7 @@ class Resources:
                 lambda holds: writer.queue(
                     owner, Commit(state={_HOLDS: msgspec.json.encode(holds)})
                 ),
+                writer.is_owner,
             )
         return self._schedulers[account]
 

@@ -4,7 +4,7 @@ import asyncio
 
 import structlog
 
-from bridge.config import ConfigError
+from bridge.config import Config, ConfigError
 from bridge.config.watch import Watch
 from bridge.runtime.gateway import Gateway
 
@@ -14,20 +14,30 @@ log = structlog.get_logger()
 
 
 async def keep_reloading(gateway: Gateway, watch: Watch) -> None:
-    metrics = gateway.metrics
+    metrics, refusal = gateway.metrics, None
     while True:
         await asyncio.sleep(POLL_SECONDS)
         try:
             config = await asyncio.to_thread(watch.poll)
+            if config and _identity(config) != _identity(gateway.config):
+                raise ConfigError("another name, data_dir or kind of store needs a restart")
         except ConfigError as error:
             metrics.config_refused.set(1)
-            log.error("configuration refused: the last good one stays in force", error=str(error))
+            if refusal != str(error):
+                refusal = str(error)
+                log.error("configuration refused: the last good one stays in force", error=refusal)
             continue
         if config:
             metrics.config_refused.set(0)
+            refusal = None
             if config != gateway.config:
                 if config.listen != gateway.config.listen:
                     log.warning("listen changes only with a restart")
                 gateway.configure(config)
                 metrics.config_reloads.inc()
                 log.info("configuration reloaded")
+
+
+def _identity(config: Config) -> object:
+    """Changing this starts every task anew elsewhere, which no slip of an edit should do."""
+    return config.name, None if config.kafka else config.data_dir

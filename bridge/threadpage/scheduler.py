@@ -32,10 +32,12 @@ class Scheduler:
         limits: Limits,
         holds: Iterable[Hold] = (),
         remember: Callable[[Sequence[Hold]], object] = lambda holds: None,
+        is_owner: Callable[[], bool] = lambda: True,
     ) -> None:
         self.budget = Budget(limits, time.monotonic())
         self.feeds = 0
         self._remember = remember
+        self._is_owner = is_owner
         self._long_holds = {hold.scope: hold for hold in holds}
         self._lanes: dict[Call, deque[_Waiter]] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -50,6 +52,8 @@ class Scheduler:
         self._grant()
         try:
             await waiter.turn
+            if not self._is_owner():  # woken from a freeze: it would displace its successor's poll
+                await asyncio.Future()
             yield time.monotonic() - waiter.since
         finally:
             if not waiter.turn.cancelled():

@@ -101,6 +101,14 @@ async def test_an_invalid_file_is_refused_while_the_old_one_stays_in_force(rig, 
     assert "did you mean accounts?" in refusal["error"]
 
 
+async def test_a_file_that_loses_its_kafka_section_is_refused(kafka_rig, reloading):
+    path = kafka_rig.write_config(kafka=None)
+    async with kafka_rig.running() as gateway:
+        reloading(gateway, path)
+        await gateway.reads(1, "config_refused")
+        assert gateway.gateway.config.kafka
+
+
 async def test_new_kafka_settings_reconnect_and_wrong_ones_are_waited_out(kafka_rig, reloading):
     rig = kafka_rig
     path, good = rig.write_config(), rig.settings()["kafka"]

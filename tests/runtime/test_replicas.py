@@ -10,6 +10,7 @@ from structlog.testing import capture_logs
 from bridge.runtime import committer
 from bridge.simulator import steady_traffic
 from bridge.store import open_store
+from bridge.store.sqlite.store import SoleOwnership, SqliteStore
 from bridge.task import TaskId
 from dev.audit import Verdict, judge
 from dev.proxy import open_proxy
@@ -164,3 +165,51 @@ async def test_kafka_being_away_at_the_start_and_later_is_waited_out(kafka_rig, 
                 assert ids(await rig.published(300)) == sent
     assert "Kafka is away" in str(logs)
     assert "Kafka is back" in str(logs)
+
+
+@pytest.mark.parametrize("guarded", ["poll", "commit", "delivery"])
+async def test_an_owner_whose_lease_has_run_out_does_nothing_more(
+    rig, receiver, monkeypatch, guarded
+):
+    """The moment after a freeze, drawn out: the lease is over, and nothing is cancelled yet."""
+    lease = [True]
+    monkeypatch.setattr(SoleOwnership, "holds", lambda _: lease[0])
+
+    def wake_as_a_zombie(_=None):
+        lease[0] = False
+        return 200
+
+    endpoints = {"hook": receiver.endpoint(concurrency=1)}
+    async with rig.running(endpoints=endpoints, crash=True) as gateway:
+        await until(lambda: rig.subscription.waiting)
+        calls = len(rig.sim.calls)
+        receiver.answer = wake_as_a_zombie
+        if guarded != "delivery":
+            wake_as_a_zombie()
+        rig.account.emit(5)
+        await until(lambda: not lease[0] and rig.sim.calls.to("events")[calls - 2].status)
+        await until(lambda: gateway.metric("feed_last_poll_age_seconds", feed="notes") > 0.5)
+    done = {
+        "poll": len(rig.sim.calls) - calls,
+        "commit": len(await rig.records()),
+        "delivery": len(receiver.arrivals) - 1,
+    }
+    assert done[guarded] == 0
+
+
+async def test_a_fenced_shard_opens_again_only_once_its_owner_is_confirmed(rig, monkeypatch):
+    asked, confirmed, openings = asyncio.Event(), asyncio.Event(), []
+    open_shard = SqliteStore.open_shard
+
+    async def confirm(_):
+        asked.set()
+        await confirmed.wait()
+
+    monkeypatch.setattr(SoleOwnership, "confirm", confirm)
+    monkeypatch.setattr(SqliteStore, "open_shard", lambda *a: openings.append(a) or open_shard(*a))
+    async with rig.running(), open_shard(*openings[0]):
+        sent = rig.account.emit()
+        await until(asked.is_set)
+        assert len(openings) == 1
+        confirmed.set()
+        assert ids(await rig.published(1)) == sent
