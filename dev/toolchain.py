@@ -22,6 +22,16 @@ POMS = Path(__file__).parent / "poms"
 OLDEST_JAVA = 17  # for Kafka 4
 FETCH_SECONDS = 900
 COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+PROGRAMS = {  # by folder, each with its package
+    "helm": {"helm": "kubernetes-helm 4.2.*"},
+    "kubernetes": {
+        "etcd": "etcd 3.*",
+        "kube-apiserver": "kubernetes-server 1.34.*",
+        "kubectl": "kubernetes-client 1.34.*",
+    },
+    "prometheus": {"prometheus": "prometheus 2.*", "promtool": "prometheus 2.*"},
+    "compose": {"docker-compose": "docker-compose 5.*"},
+}
 
 
 class ToolError(Exception):
@@ -51,6 +61,12 @@ def jars(name: str) -> Path:
     """The folder `.tools/<name>`, holding the runtime dependencies of `dev/poms/<name>.xml`."""
     pom = POMS / f"{name}.xml"
     return _folder(name, pom.read_text(), lambda folder: _copy_dependencies(pom, folder))
+
+
+def program(name: str) -> Path:
+    """One of `PROGRAMS`, in its pinned version whatever is on PATH."""
+    folder = next(folder for folder, programs in PROGRAMS.items() if name in programs)
+    return conda(folder, *dict.fromkeys(PROGRAMS[folder].values())) / "bin" / name
 
 
 def _java_prefix() -> Path:
@@ -114,3 +130,6 @@ def _inspect(program: Path) -> _Java:
 if __name__ == "__main__":
     jars("kafka")
     java()
+    for programs in PROGRAMS.values():
+        for name in programs:
+            program(name)
