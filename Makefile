@@ -4,7 +4,7 @@ WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test lint format demo kafka tools pins
+.PHONY: test lint format demo kafka chaos tools pins
 
 test: lint tools
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
@@ -24,6 +24,9 @@ demo: $(INSTALLED)
 
 kafka: $(INSTALLED)
 	@$(BIN)/python -m dev.kafka $(ARGS)
+
+chaos: $(INSTALLED)
+	@$(BIN)/python -m dev.chaos $(ARGS)
 
 tools: $(INSTALLED)
 	$(BIN)/python -m dev.toolchain
