@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-COMMANDS = ("run", "demo", "simulate", "check", "tail", "kafka")
+COMMANDS = ("run", "demo", "simulate", "receive", "check", "tail", "kafka")
 
 
 class _BadConfiguration(click.ClickException):

@@ -5,9 +5,11 @@ import hmac
 import secrets
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
+from yarl import URL
 
 FAIL_EVERY = 5  # every fifth event is refused once
 TOLERANCE_SECONDS = 300
@@ -22,21 +24,11 @@ class Receiver:
         self.badly_signed = 0
         self._seen: set[str] = set()
 
-    @asynccontextmanager
-    async def listening(self) -> AsyncIterator[str]:
-        """Yields its URL."""
-        app = web.Application()
-        app.router.add_post("/hooks", self._receive)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1.0)
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}/hooks"
-        finally:
-            await runner.cleanup()
+    def listening(self) -> AbstractAsyncContextManager[str]:
+        return serving(self._receive, "127.0.0.1", 0)
 
     async def _receive(self, request: web.Request) -> web.Response:
-        if not self._is_signed(request.headers, await request.read()):
+        if not is_signed(self._key, request.headers, await request.read()):
             self.badly_signed += 1
             return web.Response(status=401, text="bad signature")
         event_id = request.headers["webhook-id"]
@@ -48,13 +40,28 @@ class Receiver:
         self.accepted.add(event_id)
         return web.Response(status=204)
 
-    def _is_signed(self, headers: Mapping[str, str], body: bytes) -> bool:
-        try:
-            event_id, stamp = headers["webhook-id"], int(headers["webhook-timestamp"])
-            digest = hmac.digest(self._key, f"{event_id}.{stamp}.".encode() + body, "sha256")
-            signatures = headers["webhook-signature"].encode().split()
-        except (KeyError, ValueError):
-            return False
-        expected = b"v1," + base64.b64encode(digest)
-        fresh = time.time() - TOLERANCE_SECONDS < stamp < time.time() + TOLERANCE_SECONDS
-        return fresh and any(hmac.compare_digest(expected, each) for each in signatures)
+
+@asynccontextmanager
+async def serving(handler: Handler, host: str, port: int) -> AsyncIterator[str]:
+    """Yields the URL at which `handler` takes webhooks."""
+    app = web.Application()
+    app.router.add_post("/hooks", handler)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1.0)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port).start()
+        yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1], path="/hooks"))
+    finally:
+        await runner.cleanup()
+
+
+def is_signed(key: bytes, headers: Mapping[str, str], body: bytes) -> bool:
+    try:
+        event_id, stamp = headers["webhook-id"], int(headers["webhook-timestamp"])
+        digest = hmac.digest(key, f"{event_id}.{stamp}.".encode() + body, "sha256")
+        signatures = headers["webhook-signature"].encode().split()
+    except (KeyError, ValueError):
+        return False
+    expected = b"v1," + base64.b64encode(digest)
+    fresh = time.time() - TOLERANCE_SECONDS < stamp < time.time() + TOLERANCE_SECONDS
+    return fresh and any(hmac.compare_digest(expected, each) for each in signatures)
