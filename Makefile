@@ -4,7 +4,7 @@ WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test lint format demo kafka chaos tools pins
+.PHONY: test test-image lint format demo kafka chaos tools pins
 
 test: lint tools
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
@@ -44,3 +44,6 @@ $(INSTALLED): requirements-dev.txt pyproject.toml | $(BIN)/pip
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: name one with PYTHON=")'
 	$(PYTHON) -m venv .venv
+
+test-image: $(INSTALLED)
+	$(BIN)/python -m dev.image
