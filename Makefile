@@ -4,7 +4,7 @@ WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test test-image lint format demo kafka chaos tools pins
+.PHONY: test test-image lint format demo kafka chaos generate tools pins
 
 test: lint tools
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
@@ -12,7 +12,7 @@ test: lint tools
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy $(wildcard bridge dev benchmarks)
+	$(BIN)/mypy $(wildcard bridge dev benchmarks dashboards dashboards)
 	$(BIN)/lint-imports --no-logo
 
 format: $(INSTALLED)
@@ -27,6 +27,10 @@ kafka: $(INSTALLED)
 
 chaos: $(INSTALLED)
 	@$(BIN)/python -m dev.chaos $(ARGS)
+
+generate: $(INSTALLED)
+	$(BIN)/python -m dashboards
+	$(BIN)/python -m dev.generate
 
 tools: $(INSTALLED)
 	$(BIN)/python -m dev.toolchain

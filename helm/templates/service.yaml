@@ -1,0 +1,9 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "bridge.metadata" (dict "root" .) | nindent 2 }}
+spec:
+  selector:
+    {{- include "bridge.selector" . | nindent 4 }}
+  ports:
+    - {name: http, port: {{ .Values.listen.port }}, targetPort: http}
