@@ -12,7 +12,7 @@ test: lint tools
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy $(wildcard bridge dev benchmarks dashboards dashboards)
+	$(BIN)/mypy $(wildcard bridge dev benchmarks dashboards)
 	$(BIN)/lint-imports --no-logo
 
 format: $(INSTALLED)

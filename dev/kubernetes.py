@@ -26,8 +26,8 @@ COMMAND_SECONDS = 120
 
 def render(*options: str | Path, stdin: str = "") -> str:
     """The chart's manifests, for a release that has the chart's name."""
-    command = ("helm", "template", "threadpage-bridge", CHART, *options)
-    return _run(Path(os.devnull), *command, stdin=stdin)
+    command = ("template", "threadpage-bridge", CHART, *options)
+    return _run(Path(os.devnull), "helm", *command, stdin=stdin)
 
 
 @dataclass(frozen=True)
