@@ -79,7 +79,7 @@ groups:
 
       # Longer than a broker's restart or an election.
       - alert: BridgeKafkaUnreachable
-        expr: min by (namespace, job) (min_over_time(bridge_store_up[2m])) == 0
+        expr: min by (namespace, job) (bridge_store_up) == 0
         for: 5m
         labels:
           severity: critical

@@ -29,8 +29,8 @@ def _endpoints_total(gauge: str) -> str:
     return or_zero(f"sum({level(of_endpoints(gauge), 'endpoint')})")
 
 
-def _attempts(*matchers: str) -> str:
-    return rate(of_endpoints("webhook_attempts_total", *matchers), "endpoint")
+def _attempts(*matchers: str, by: str = "endpoint") -> str:
+    return rate(of_endpoints("webhook_attempts_total", *matchers), by)
 
 
 OVERVIEW = Board("overview", "is anything lost or late?", ["feed", "endpoint"], [
@@ -108,8 +108,8 @@ WEBHOOKS = Board("webhooks", "webhook delivery", ["endpoint"], [
     graph("Oldest undelivered event", "It must stay well below the topic's retention.",
           "s", _per_endpoint("endpoint_oldest_event_age_seconds")),
     graph("Failed requests", "rejected blames the event, unavailable the receiver; gone is a 410.",
-          "reqps", {"{{endpoint}}: {{outcome}}": rate(
-              of_endpoints("webhook_attempts_total", 'outcome!="delivered"'), "endpoint, outcome")}),
+          "reqps", {"{{endpoint}}: {{outcome}}":
+                    _attempts('outcome!="delivered"', by="endpoint, outcome")}),
     graph("Waiting for a retry", "Parked events, with those that must wait behind them.",
           "short", _per_endpoint("endpoint_parked_events")),
     graph("Dead letters", "Events that spent their last attempt, and wait for a decision.",
