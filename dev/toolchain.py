@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -29,7 +30,7 @@ PROGRAMS = {  # by folder, each with its package
         "kube-apiserver": "kubernetes-server 1.34.*",
         "kubectl": "kubernetes-client 1.34.*",
     },
-    "prometheus": {"prometheus": "prometheus 2.*", "promtool": "prometheus 2.*"},
+    "prometheus": {"prometheus": "prometheus 2.*"},
     "compose": {"docker-compose": "docker-compose 5.*"},
 }
 
@@ -64,7 +65,9 @@ def jars(name: str) -> Path:
 
 
 def program(name: str) -> Path:
-    """One of `PROGRAMS`, in its pinned version whatever is on PATH."""
+    """One of `PROGRAMS`, in its pinned version whatever is on PATH; or `promtool`."""
+    if name == "promtool":  # conda-forge's Prometheus comes without it
+        return Path(shutil.which(name) or _folder(name, "debian", _unpack_promtool) / name)
     folder = next(folder for folder, programs in PROGRAMS.items() if name in programs)
     return conda(folder, *dict.fromkeys(PROGRAMS[folder].values())) / "bin" / name
 
@@ -114,6 +117,29 @@ def _copy_dependencies(pom: Path, folder: Path) -> None:
         raise ToolError(f"Maven could not fetch the jars of {pom}:\n{result.stdout}")
 
 
+def _unpack_promtool(folder: Path) -> None:
+    """From the distribution's package, with package lists of its own so as to need no root."""
+    if not shutil.which("apt-get"):
+        raise ToolError("promtool is missing: install Prometheus, so that it is on PATH")
+    with tempfile.TemporaryDirectory() as scratch:
+        apt = ["apt-get", "-qq", f"-oDir::State::Lists={scratch}", f"-oDir::Cache={scratch}"]
+
+        def run(*command: str | Path) -> None:
+            done = subprocess.run(
+                command, cwd=scratch, capture_output=True, text=True, timeout=FETCH_SECONDS
+            )
+            if done.returncode:
+                raise ToolError(f"promtool could not be fetched:\n{done.stderr}")
+
+        run(*apt, "update")
+        # Newer distributions give it a package of its own.
+        run(*apt, "download", "?or(?exact-name(promtool),?exact-name(prometheus))")
+        for package in Path(scratch).glob("*.deb"):
+            run("dpkg-deb", "--extract", package, "unpacked")
+        folder.mkdir()
+        shutil.copy(Path(scratch, "unpacked/usr/bin/promtool"), folder)
+
+
 def _inspect(program: Path) -> _Java:
     """Version 0 if it does not run, like the placeholder that macOS keeps on PATH."""
     said = subprocess.run(
@@ -130,6 +156,7 @@ def _inspect(program: Path) -> _Java:
 if __name__ == "__main__":
     jars("kafka")
     java()
+    program("promtool")
     for programs in PROGRAMS.values():
         for name in programs:
             program(name)
