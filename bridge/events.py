@@ -49,6 +49,7 @@ class Message(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     sequence: str | None  # None for an event that was never in the log
     time: float  # of publication
     body: bytes = b""
+    replay: str | None = None  # the ID of the command that has it sent again
 
     @property
     def feed(self) -> str:

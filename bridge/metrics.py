@@ -27,6 +27,8 @@ TASK_GAUGES = {
     "bridge_feed_state": "1 for the state that the feed is in.",
     "bridge_feed_last_poll_age_seconds": "Time since ThreadPage last answered with a page.",
     "bridge_feed_cursor_expiry_seconds": "Time left until the stored cursor expires.",
+    "bridge_feed_dead_letters": "Dead letters that wait for a decision.",
+    "bridge_endpoint_replaying": "1 while the endpoint is in a replay.",
     "bridge_task_unowned": "1 for a configured task that no replica runs.",
     "bridge_endpoint_state": "1 for the state that the endpoint is in.",
     "bridge_endpoint_backlog_events": "Events that the endpoint is still to get.",
@@ -57,8 +59,8 @@ class Metrics:
         self.feed_gaps = self._counter(
             "feed_gaps", "Times that a feed may have missed events.", "feed"
         )
-        self.feed_dead_letters = self._counter(
-            "feed_dead_letters", "Events that could not be published.", "feed"
+        self.events_unpublishable = self._counter(
+            "events_unpublishable", "Events that became dead letters instead.", "feed"
         )
         self.calls = self._counter("threadpage_calls", "Calls to ThreadPage.", "account", "outcome")
         self.limit_wait = self._counter(

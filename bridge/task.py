@@ -7,23 +7,19 @@ from typing import Literal, NamedTuple, Protocol
 import msgspec
 from structlog.typing import FilteringBoundLogger
 
+from bridge.commands import Effect, TaskAction
+from bridge.commands import TaskId as TaskId
+from bridge.dead_letters import LetterIndex
 from bridge.events import Record
 from bridge.metrics import Metrics
 from bridge.store.seam import Partition, Store
 from bridge.store.topics import OwnTopics
 
-Kind = Literal["feed", "endpoint", "account", "shard"]
-
-# The state key under which a task lists what it is, whatever its name: see `Survey`.
-CLAIMS = "claims"
-
-
-class TaskId(NamedTuple):
-    kind: Kind
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.kind}/{self.name}"
+# State keys that mean the same for every task.
+CLAIMS = "claims"  # what the task is, whatever its name: see `Survey`
+PAUSED = "paused"
+MOVING = "moving"
+FORGOTTEN = "forgotten"  # a `Published`
 
 
 @dataclass
@@ -46,6 +42,17 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
 
 STARTING = Condition("starting")
 RUNNING = Condition("running")
+PAUSED_BY_OPERATOR = Condition("paused_by_operator", advice="Resume it when you are ready.")
+
+
+class RecentAttempt(msgspec.Struct, frozen=True):
+    time: float
+    event_id: str
+    type: str
+    outcome: str
+    status: int | None
+    answer: str
+    seconds: float
 
 
 class Blocked(Exception):
@@ -59,7 +66,12 @@ class Task(Protocol):
     async def drain(self) -> None:
         """Commit what is worth keeping. `run` is cancelled as soon as this returns."""
 
+    async def obey(self, command_id: str, action: TaskAction) -> Effect:
+        """Called once `run` has been cancelled, or in its place. The task is not used again."""
+
     def condition(self) -> Condition: ...
+
+    def attempts(self) -> list[RecentAttempt]: ...
 
     def figures(self) -> dict[str, float]:
         """For its status, and for the gauges `bridge_<kind>_<figure>`."""
@@ -99,6 +111,10 @@ class Survey(Protocol):
     async def ensure_alone(self, task: TaskId, claim: str) -> None:
         """Raise `Blocked` if any other task has this claim."""
 
+    def is_configured(self, task: TaskId) -> bool: ...
+
+    async def published_before_forgetting(self, task: TaskId) -> Published | None: ...
+
     async def published_before_state(self, topic: str, feed: str) -> Published | None:
         """What the feed published under a state that has since been lost."""
 
@@ -110,6 +126,7 @@ class Context:
     topics: OwnTopics
     writer: Writer
     survey: Survey
+    letters: LetterIndex
     metrics: Metrics
     log: FilteringBoundLogger
     on_change: Callable[[], None]  # of its state
@@ -130,6 +147,10 @@ class Context:
         """Show a condition, and log it when the state changes."""
         previous, self.condition = self.condition, condition
         if condition.state != previous.state:
-            log = self.log.info if condition in (STARTING, RUNNING) else self.log.warning
+            log = (
+                self.log.info
+                if condition in (STARTING, RUNNING, PAUSED_BY_OPERATOR)
+                else self.log.warning
+            )
             log(f"{self.id.kind} {condition.state}", **msgspec.to_builtins(condition))
             self.on_change()

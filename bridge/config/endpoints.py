@@ -23,7 +23,7 @@ _HEADER_VALUE = re.compile(r"[ -~]{1,8000}")
 _RESERVED_HEADER = re.compile(
     r"webhook-(id|timestamp|signature)|ce-.*|content-(type|length|encoding)|accept-encoding"
     r"|user-agent|transfer-encoding|connection|proxy-connection|keep-alive|upgrade|te|trailer"
-    r"|expect|host",
+    r"|expect|host|bridge-replay",
     re.IGNORECASE,
 )
 

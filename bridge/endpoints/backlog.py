@@ -14,7 +14,10 @@ from bridge.store.seam import Entry, Extent, Log, Partition, StoreError
 
 class Unread:
     def __init__(
-        self, log: Log, positions: Mapping[Partition, Position], takes: Callable[[Entry], object]
+        self,
+        log: Log,
+        positions: Mapping[Partition, Position],
+        takes: Callable[[Position, Entry], object],
     ) -> None:
         self._log = log
         self._positions = positions
@@ -46,8 +49,10 @@ class Unread:
                 async for partition, entries, position in chunks:
                     if partition not in self._positions:
                         return
-                    start = self._start(partition)
-                    taken = [1 for each in entries if each.offset >= start and self._takes(each)]
+                    start, at = self._start(partition), self._positions[partition]
+                    taken = [
+                        1 for each in entries if each.offset >= start and self._takes(at, each)
+                    ]
                     self._counts[partition] += len(taken)
                     self._counted_to[partition] = position
 

@@ -31,12 +31,15 @@ class Checkpoints:
         in_window: dict[Partition, set[int]] = defaultdict(set)
         for partition, offset in dispatch.window:
             in_window[partition].add(offset)
+        for partition, position in follower.positions.items():
+            unsettled = min([position.first_needed, *in_window[partition]])
+            if position.rerun and unsettled >= position.rerun.resume:
+                position.rerun = None
         state.positions = [
             msgspec.structs.replace(position, owed=position.owed | in_window[partition])
             for partition, position in follower.positions.items()
         ]
         state.gone, state.held_until = dispatch.gone, dispatch.breaker.held_until
-        state.dead_letters += len(changes.dead)
         needed = follower.needs()
 
         def durable() -> None:

@@ -4,15 +4,18 @@ from http import HTTPStatus
 
 from bridge.endpoints.dispatch import Dispatch
 from bridge.endpoints.sender import Answer
-from bridge.task import RUNNING, Condition
+from bridge.task import PAUSED_BY_OPERATOR, RUNNING, Condition
 
 _GONE = Condition(
-    "gone", "operator", "The receiver answered 410, so it is paused. Its events wait for it."
+    "gone",
+    "operator",
+    "The receiver answered 410. Its events wait for `threadpage-bridge endpoints resume`.",
 )
 _PARKED_LIMIT = Condition(
     "parked_limit",
     "operator",
-    "So many events wait behind failing ones that no more are read. Repair the receiver.",
+    "So many events wait behind failing ones that no more are read. "
+    "Repair the receiver, then `threadpage-bridge endpoints retry` or `skip`.",
 )
 _DOWN = "Repair the receiver. Its events wait, and delivery resumes by itself."
 _WAITING = "Nothing: it waits as long as the receiver asks."
@@ -21,6 +24,8 @@ _WAITING = "Nothing: it waits as long as the receiver asks."
 def condition_of(dispatch: Dispatch, failure: Answer | None, now: float) -> Condition:
     parts = (failure.status, failure.text) if failure else ()
     error = ": ".join(str(part) for part in parts if part)
+    if dispatch.paused:
+        return PAUSED_BY_OPERATOR
     if dispatch.gone:
         return _GONE
     limited = dispatch.breaker.down and failure and failure.status == HTTPStatus.TOO_MANY_REQUESTS

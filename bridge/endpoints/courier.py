@@ -18,6 +18,7 @@ class Attempt(NamedTuple):
     message: Message
     answer: Answer
     seconds: float
+    time: float
 
 
 class Courier:
@@ -77,7 +78,7 @@ class Courier:
             if answer.outcome == "delivered":
                 self._deliveries.inc()
                 self._delay.observe(max(0.0, now - message.time))
-            self._settled(Attempt(self._name, message, answer, now - started))
+            self._settled(Attempt(self._name, message, answer, now - started, now))
             delivery, started = dispatch.take(now) if self._may_send() else None, now
             self.pump()
         if not dispatch.in_flight:

@@ -42,7 +42,7 @@ class Dispatch:
         self.window_size = max(WINDOW_EVENTS, 4 * endpoint.concurrency)
         self.parked: dict[int, Delivery] = {}
         self.in_flight = 0
-        self.gone = False
+        self.gone = self.paused = False
         self.breaker = Breaker()
         self._endpoint = endpoint
         self._one_lane = one_lane
@@ -119,6 +119,26 @@ class Dispatch:
         for delivery in list(self.window.values()):
             self._park(delivery)
 
+    # The next three leave the lanes as they are: only a checkpoint may follow them.
+
+    def hurry(self) -> int:
+        """Make every retry due. Returns how many there are."""
+        waiting = {number: each for number, each in self.parked.items() if each.due}
+        for delivery in waiting.values():
+            delivery.due = 0.0
+        self._changes.parked |= waiting
+        return len(waiting)
+
+    def give_up(self, delivery: Delivery, now: float) -> None:
+        delivery.spent += (SpentAttempt(now, None, "skipped by an operator"),)
+        self._changes.dead.append(delivery)
+        self._forget(delivery)
+
+    def put_window_back(self) -> list[Place]:
+        places = list(self.window)
+        self.window.clear()
+        return places
+
     def oldest(self) -> float | None:
         return min((first.message.time for first in self._lanes.firsts()), default=None)
 
@@ -127,7 +147,7 @@ class Dispatch:
         return changes
 
     def _opens_at(self) -> float:
-        if self.gone or self.in_flight >= self._endpoint.concurrency:
+        if self.gone or self.paused or self.in_flight >= self._endpoint.concurrency:
             return math.inf
         return max(self.breaker.opens_at(), self._paced_until)
 
@@ -179,6 +199,9 @@ class Dispatch:
 
     def _release(self, delivery: Delivery) -> None:
         self._lanes.remove(delivery)
+        self._forget(delivery)
+
+    def _forget(self, delivery: Delivery) -> None:
         self._leave_window(delivery)
         if delivery.number is not None:
             del self.parked[delivery.number]

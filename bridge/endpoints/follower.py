@@ -129,7 +129,7 @@ class Follower:
             offset = entry.offset
             if offset < position.next and offset not in position.owed:
                 continue
-            if message := self._message(entry):
+            if message := self._message(position, entry):
                 if not dispatch.has_room():
                     await self._wait_for_room()
                 dispatch.admit(message, (partition, offset))
@@ -150,9 +150,11 @@ class Follower:
             await self.room.wait()
             self.behind = False
 
-    def _message(self, entry: Entry) -> Message | None:
+    def _message(self, position: Position, entry: Entry) -> Message | None:
         message = to_message(entry.key, entry.value, entry.headers, entry.time)
-        return message if message and self._filter.takes(message) else None
+        if not (message and self._filter.takes(message)):
+            return None
+        return position.rerun.apply(message, entry.offset) if position.rerun else message
 
     def _announce_gap(self, position: Position, first: int, reason: GapReason) -> None:
         name, (topic, number) = self._context.id.name, position.partition
@@ -168,6 +170,7 @@ class Follower:
             position.next = max(position.next, first)
         else:
             position.next, position.owed, position.last = first, set(), None
+            position.rerun = None
         self.unread.forget(position.partition)
         self._gaps.inc()
         self._context.log.warning("gap: events may have been missed", reason=reason, topic=topic)

@@ -15,6 +15,25 @@ _PARKED = "parked/"
 _ROOM_FOR_KEY = 1024
 
 
+class Rerun(msgspec.Struct, frozen=True):
+    """A replay of `start` to `end`. The rest before `resume` is passed over, unless it was owed."""
+
+    id: str
+    new_ids: bool
+    start: int
+    end: int
+    resume: int
+    owed: set[int]
+
+    def apply(self, message: Message, offset: int) -> Message | None:
+        if offset >= self.resume or offset in self.owed:
+            return message
+        if not self.start <= offset < self.end:
+            return None
+        id_ = f"{message.id}~{self.id[:8]}" if self.new_ids else message.id
+        return msgspec.structs.replace(message, id=id_, replay=self.id)
+
+
 class Position(msgspec.Struct, omit_defaults=True):
     """All before `next` is settled, but for `owed`. So a crash repeats only its last moments."""
 
@@ -22,6 +41,7 @@ class Position(msgspec.Struct, omit_defaults=True):
     next: int
     owed: set[int] = set()
     last: tuple[int, bytes] | None = None  # an offset and its key: is it still the same topic?
+    rerun: Rerun | None = None
 
     @property
     def first_needed(self) -> int:
@@ -33,7 +53,7 @@ class EndpointState(msgspec.Struct, omit_defaults=True):
     positions: list[Position] = []
     gone: bool = False
     held_until: float = 0.0  # by Retry-After
-    dead_letters: int = 0
+    feeds: tuple[str, ...] = ()  # that it has named, to know them after they were renamed
 
 
 class _Parked(msgspec.Struct, omit_defaults=True):

@@ -2,13 +2,17 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
+from bridge.commands import Effect, Outcome, Replay, ReplayLetters, Resume, Skip, TaskAction
 from bridge.concurrency import within
 from bridge.config import Endpoint
+from bridge.endpoints import remedies
 from bridge.endpoints.checkpoint import Checkpoints
 from bridge.endpoints.conditions import condition_of
 from bridge.endpoints.courier import Attempt, Courier
@@ -18,7 +22,7 @@ from bridge.endpoints.sender import Answer
 from bridge.endpoints.state import KEY, EndpointState, claims_of, load_parked
 from bridge.endpoints.webhook import open_webhook
 from bridge.filters import Filter
-from bridge.task import CLAIMS, Blocked, Commit, Condition, Context
+from bridge.task import CLAIMS, PAUSED, Blocked, Commit, Condition, Context, RecentAttempt, TaskId
 from bridge.tls import TlsError
 
 CHECKPOINT_SECONDS = 0.25
@@ -41,10 +45,12 @@ class EndpointTask:
         endpoint: Endpoint,
         sources: Sources,
         named_at: float,
+        recent: deque[Attempt],
         on_attempt: Callable[[Attempt], None] | None,
     ) -> None:
         self._context = context
         self._endpoint = endpoint
+        self._recent = recent
         self._on_attempt = on_attempt
         self._is_new = KEY not in context.state
         self._state = (
@@ -53,10 +59,10 @@ class EndpointTask:
             else msgspec.json.decode(context.state[KEY], type=EndpointState)
         )
         self._dispatch = Dispatch(endpoint, load_parked(context.state), sources.one_lane)
-        self._dispatch.gone = self._state.gone
+        self._dispatch.gone, self._dispatch.paused = self._state.gone, PAUSED in context.state
         self._dispatch.breaker.held_until = self._state.held_until
         self._follower = Follower(
-            context, sources.topics, Filter(endpoint), self._state, self._dispatch, self._moved
+            context, sources.topics, self._filter(), self._state, self._dispatch, self._moved
         )
         self._changed = asyncio.Event()
         self._last_failure: Answer | None = None
@@ -84,6 +90,37 @@ class EndpointTask:
             await within(DRAIN_SECONDS, self._courier.idle.wait())
             self._checkpoint()
 
+    async def obey(self, command_id: str, action: TaskAction) -> Effect:
+        context, dispatch, name = self._context, self._dispatch, self._context.id.name
+        self._checkpoints = self._checkpoints or await self._begin()
+        effect: Effect
+        match action:
+            case Skip():
+                effect = partial(remedies.skip, name, dispatch, action)
+            case Replay():
+                positions = self._follower.positions
+                effect = await remedies.replay(context, dispatch, positions, command_id, action)
+            case ReplayLetters():
+                effect = await remedies.replay_letters(context, dispatch, command_id, action)
+            case _:
+                remedy = remedies.resume if isinstance(action, Resume) else remedies.retry
+                effect = partial(remedy, name, dispatch)
+
+        def with_checkpoint() -> Outcome:
+            outcome = effect()
+            self._checkpoint()
+            return outcome
+
+        return with_checkpoint
+
+    def attempts(self) -> list[RecentAttempt]:
+        return [
+            RecentAttempt(
+                at, message.id, message.type, answer.outcome, answer.status, answer.text, seconds
+            )
+            for _, message, answer, seconds, at in reversed(self._recent)
+        ]
+
     def condition(self) -> Condition:
         if not self._courier:
             return self._context.condition
@@ -92,14 +129,19 @@ class EndpointTask:
     def figures(self) -> dict[str, float]:
         dispatch, oldest = self._dispatch, self._dispatch.oldest()
         return {
-            "backlog_events": self._follower.unread.total()
-            + len(dispatch.window)
-            + len(dispatch.parked),
+            "backlog_events": self._backlog(),
             "oldest_event_age_seconds": max(0.0, time.time() - oldest) if oldest else 0.0,
             "in_flight_requests": dispatch.in_flight,
             "parked_events": len(dispatch.parked),
-            "dead_letters": self._state.dead_letters,
+            "replaying": any(each.rerun for each in self._follower.positions.values()),
         }
+
+    def _filter(self) -> Filter:
+        """A feed that has left the file may have been renamed: its events are still owed."""
+        named, is_configured = self._endpoint.feeds, self._context.survey.is_configured
+        left = [name for name in self._state.feeds if not is_configured(TaskId("feed", name))]
+        self._state.feeds = (*named, *left) if named else ()
+        return Filter(self._endpoint.model_copy(update={"feeds": self._state.feeds or None}))
 
     async def _begin(self) -> Checkpoints:
         """Commit what "now" means before anything else, so that a restart cannot move it."""
@@ -122,10 +164,19 @@ class EndpointTask:
             await self._context.writer.flush()
 
     async def _keep_counting(self) -> None:
+        shown: object = None
         while True:
             await asyncio.sleep(COUNT_SECONDS)
+            if (figures := (self._recent and self._recent[-1], self._backlog())) != shown:
+                shown = figures
+                self._context.on_change()
             if self._follower.behind:
                 await self._follower.unread.count()
+
+    def _backlog(self) -> int:
+        return (
+            self._follower.unread.total() + len(self._dispatch.window) + len(self._dispatch.parked)
+        )
 
     def _checkpoint(self) -> None:
         assert self._checkpoints is not None
@@ -144,5 +195,6 @@ class EndpointTask:
         if failed or len(dispatch.window) <= dispatch.window_size - REFILL:
             self._follower.room.set()
         self._changed.set()
+        self._recent.append(attempt)
         if self._on_attempt:
             self._on_attempt(attempt)

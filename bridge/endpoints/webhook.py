@@ -130,6 +130,8 @@ class _Webhook:
             headers["ce-subject"] = _encoded(message.subject)
         if message.sequence:
             headers["ce-sequence"] = message.sequence
+        if message.replay:
+            headers["bridge-replay"] = message.replay
         return headers
 
     async def _failure(

@@ -25,7 +25,7 @@ _PLAN = Condition("plan_required", "owner", "Pull feeds need the Pro plan with S
 # The HTTP status of several of these is unknown, so the code alone decides.
 _BY_CODE = {
     "subscription_paused": Condition(
-        "paused", "operator", "Resume the subscription. ThreadPage keeps its events meanwhile."
+        "paused", "operator", "Run `threadpage-bridge feeds resume`. ThreadPage keeps the events."
     ),
     "paused_by_owner": Condition(
         "paused_by_owner", "owner", "Only the owner can resume the feed, in ThreadPage."
@@ -52,7 +52,7 @@ _BY_CODE = {
         "not_found",
         "operator",
         "ThreadPage has no such subscription for this token. Restore the token that made it, or "
-        "set subscription_id to another one, which announces a gap.",
+        "start anew, with a gap: `threadpage-bridge feeds forget`.",
     ),
     "quota_exhausted": Condition(
         "quota_exhausted", "owner", "The month's quota is used up. Wait, or change the plan."

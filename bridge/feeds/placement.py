@@ -15,7 +15,9 @@ async def place(context: Context, feed: Feed) -> tuple[FeedState, GapReason | No
     topic = await context.store.topic(feed.topic)
     chosen = zlib.crc32(feed.name.encode()) % topic.partitions
     if KEY not in context.state:
-        return await _first_state(context, feed, chosen), None
+        state = await _first_state(context, feed, chosen)
+        state.partition %= topic.partitions  # its predecessor may have had another topic
+        return state, None
 
     state = msgspec.json.decode(context.state[KEY], type=FeedState)
     if state.current is None:
@@ -32,6 +34,8 @@ async def place(context: Context, feed: Feed) -> tuple[FeedState, GapReason | No
 
 async def _first_state(context: Context, feed: Feed, partition: int) -> FeedState:
     await context.survey.ensure_new(context.id, claims_of(feed))
+    if last := await context.survey.published_before_forgetting(context.id):
+        return FeedState(feed.topic, last.partition, last.sequence, opening_gap="forgotten")
     if last := await context.survey.published_before_state(feed.topic, feed.name):
         return FeedState(feed.topic, last.partition, last.sequence, opening_gap="state_lost")
     return FeedState(feed.topic, partition)

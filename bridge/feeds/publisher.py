@@ -36,7 +36,7 @@ class Publisher:
         self._published = metrics.events_published.labels(feed.name)
         self._repeated = metrics.events_repeated.labels(feed.name)
         self._gaps = metrics.feed_gaps.labels(feed.name)
-        self._dead = metrics.feed_dead_letters.labels(feed.name)
+        self._dead = metrics.events_unpublishable.labels(feed.name)
 
     @classmethod
     async def open(cls, context: Context, feed: Feed) -> "Publisher":
@@ -70,6 +70,9 @@ class Publisher:
                 record for event in unusable for record in self._letter(event)
             ]
         self._queue(commit, fresh)
+
+    def takes(self, event: Event | Unusable) -> bool:
+        return not self._sorted_out([event])[1]
 
     def announce_gap(self, reason: GapReason) -> None:
         name, sequence = self._feed.name, self.state.sequence

@@ -10,7 +10,12 @@ from bridge.events import fingerprint
 KEY = "feed"
 
 GapReason = Literal[
-    "cursor_expired", "start_interrupted", "subscription_changed", "state_lost", "topic_recreated"
+    "cursor_expired",
+    "start_interrupted",
+    "subscription_changed",
+    "state_lost",
+    "topic_recreated",
+    "forgotten",
 ]
 
 

@@ -1,13 +1,23 @@
 """The feed task. It polls on while its pages commit: if one fails, all that follow die with it."""
 
+import asyncio
 import time
 
+from bridge.commands import Effect, ReplayLetters, Resume, Retry, TaskAction, done, refused
 from bridge.config import Feed
-from bridge.feeds import conditions
+from bridge.feeds import conditions, remedies
 from bridge.feeds.poller import Poller
 from bridge.feeds.publisher import Publisher
 from bridge.feeds.subscriber import Subscriber
-from bridge.task import RUNNING, STARTING, Condition, Context
+from bridge.task import (
+    PAUSED,
+    PAUSED_BY_OPERATOR,
+    RUNNING,
+    STARTING,
+    Condition,
+    Context,
+    RecentAttempt,
+)
 from bridge.threadpage import Client
 
 CURSOR_LIFE_SECONDS = 7 * 24 * 3600
@@ -25,11 +35,29 @@ class FeedTask:
         context, feed, client = self._context, self._feed, self._client
         self._publisher = publisher = await Publisher.open(context, feed)
         self._poller = poller = Poller(context, client, publisher)
+        if PAUSED in context.state:
+            context.report(PAUSED_BY_OPERATOR)
+            await asyncio.Future()
         with client.sharing_slots() as poll_wait:
             await Subscriber(context, feed, client, publisher, poller).subscribe()
             more = True  # the first poll does not wait, so the feed's state shows at once
             while True:
                 more = await poller.poll(0 if more else poll_wait())
+
+    async def obey(self, command_id: str, action: TaskAction) -> Effect:
+        context = self._context
+        match action:
+            case Resume():
+                return await remedies.resume(context, self._client, command_id)
+            case Retry():
+                return done(f"{context.id.name} tries again now.")
+            case ReplayLetters():
+                publisher = await Publisher.open(context, self._feed)
+                return await remedies.replay_letters(context, publisher, action)
+        return refused("That is for endpoints.")
+
+    def attempts(self) -> list[RecentAttempt]:
+        return []
 
     def condition(self) -> Condition:
         """A wait that another feed's call brought on holds this one too."""
@@ -44,7 +72,7 @@ class FeedTask:
 
     def figures(self) -> dict[str, float]:
         figures, now = {}, time.time()
-        if self._poller:
+        if self._poller and PAUSED not in self._context.state:
             figures["last_poll_age_seconds"] = now - self._poller.answered_at
         if self._publisher and (since := self._publisher.stored_cursor_time):
             figures["cursor_expiry_seconds"] = since + CURSOR_LIFE_SECONDS - now

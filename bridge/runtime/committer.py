@@ -7,7 +7,8 @@ at once and a busy one batches by itself.
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from bridge.events import Record
@@ -26,6 +27,7 @@ class _Queued(NamedTuple):
     task: TaskId
     commit: Commit
     size: int
+    joined: bool  # to the one before, in whose transaction it must be
 
 
 class Committer:
@@ -46,6 +48,7 @@ class Committer:
         self._metrics = metrics
         self._queue: deque[_Queued] = deque()
         self._queued_bytes = self._durable_bytes = 0  # both only grow
+        self._joining: bool | None = None  # inside `together`: whether one has been queued
         self._work = asyncio.Event()
         self._progress = asyncio.Event()
 
@@ -65,9 +68,20 @@ class Committer:
                 size += len(value)
         for records in commit.records.values():
             size += sum([len(record.value or b"") + _BYTES_PER_RECORD for record in records])
-        self._queue.append(_Queued(task, commit, size))
+        self._queue.append(_Queued(task, commit, size, joined=self._joining is True))
+        if self._joining is False:
+            self._joining = True
         self._queued_bytes += size
         self._work.set()
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """All that is queued inside is durable as one. Do not await in it."""
+        self._joining = False
+        try:
+            yield
+        finally:
+            self._joining = None
 
     async def flush(self) -> None:
         goal = self._queued_bytes
@@ -91,9 +105,10 @@ class Committer:
     def _take(self) -> list[_Queued]:
         taken = [first := self._queue.popleft()]
         size, alone = first.size, self._suspects.commits_alone
-        while self._queue and size < TRANSACTION_BYTES:
-            task = self._queue[0].task
-            if task != first.task and (alone(task) or alone(first.task)):
+        while self._queue:
+            task, joined = self._queue[0].task, self._queue[0].joined
+            apart = task != first.task and (alone(task) or alone(first.task))
+            if not joined and (apart or size >= TRANSACTION_BYTES):
                 break
             taken.append(self._queue.popleft())
             size += taken[-1].size
@@ -103,7 +118,7 @@ class Committer:
         records: dict[Partition, list[Record]] = defaultdict(list)
         changes: dict[tuple[TaskId, str], bytes | None] = {}
         written: dict[TaskId, set[str]] = defaultdict(set)
-        for task, commit, _ in taken:
+        for task, commit, *_ in taken:
             for partition, appended in commit.records.items():
                 records[partition] += appended
             for key, value in commit.state.items():
@@ -122,7 +137,7 @@ class Committer:
             self._metrics.commit_duration.observe(time.monotonic() - started)
             self._suspects.succeeded(written)
 
-        for _, commit, size in taken:
+        for _, commit, size, _ in taken:
             self._durable_bytes += size
             if commit.then:
                 commit.then()

@@ -1,21 +1,24 @@
 """The workers of one opening of a shard. A change of plans restarts only the tasks it changes."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import aiohttp
 import structlog
 
+from bridge.dead_letters import LetterIndex
 from bridge.metrics import Metrics
+from bridge.runtime.inbox import Inbox
 from bridge.runtime.plans import OnAttempt, Plan, Resources
 from bridge.runtime.status import TaskStatus
+from bridge.runtime.survey import StoreSurvey
 from bridge.runtime.suspects import Suspects
 from bridge.runtime.worker import Worker
 from bridge.store.seam import Ownership, Store
 from bridge.store.topics import OwnTopics
-from bridge.task import Context, Survey, TaskId, Writer
+from bridge.task import Context, Task, TaskId, Writer
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,9 @@ class Shared:
     store: Store
     ownership: Ownership
     topics: OwnTopics
-    survey: Survey
+    survey: StoreSurvey
+    letters: LetterIndex
+    inbox: Inbox
     session: aiohttp.ClientSession
     metrics: Metrics
     on_attempt: OnAttempt
@@ -57,6 +62,17 @@ class Crew:
             self._workers[task] = plans[task], self._start(task, plans[task])
         self.changed.set()
 
+    async def suspend(self, task: TaskId) -> Callable[[], Task] | None:
+        """Stop a task until the next `follow`. Gives a way to it as it stands, if it is planned."""
+        if task not in self._workers:
+            return None
+        worker = self._workers[task][1]
+        stopped = await worker.stop()
+        del self._workers[task]
+        self._suspects.pardon(task)
+        await self._writer.flush()
+        return lambda: stopped or worker.build()
+
     def statuses(self) -> Iterator[TaskStatus]:
         return (worker.status() for _, worker in self._workers.values())
 
@@ -68,9 +84,10 @@ class Crew:
             topics=shared.topics,
             writer=self._writer,
             survey=shared.survey,
+            letters=shared.letters,
             metrics=shared.metrics,
             log=structlog.get_logger().bind(**{task.kind: task.name}),
             on_change=self.changed.set,
         )
         build = partial(plan.build, resources=self._resources)
-        return Worker(context, build, self._suspects, self._group)
+        return Worker(context, build, self._suspects, shared.survey.invalidated, self._group)

@@ -9,16 +9,18 @@ import structlog
 from bridge.backoff import Backoff
 from bridge.concurrency import first_cause, race, within
 from bridge.config import Config
+from bridge.dead_letters import LetterIndex
 from bridge.metrics import Metrics, Reading
 from bridge.runtime import status
 from bridge.runtime.crew import Shared
 from bridge.runtime.host import ShardHost
+from bridge.runtime.inbox import Inbox
 from bridge.runtime.plans import OnAttempt, Plan, plans_of
 from bridge.runtime.state import NewerFormat
 from bridge.runtime.survey import StoreSurvey
 from bridge.store import open_store
 from bridge.store.scan import follow
-from bridge.store.seam import Refused, Store, StoreError
+from bridge.store.seam import Refused, StoreError
 from bridge.store.topics import OwnTopics
 from bridge.task import TaskId
 from bridge.threadpage import open_session
@@ -34,15 +36,16 @@ class Gateway:
         self.config = config
         self.board = status.Board()
         self.metrics = metrics = Metrics()
+        self.shared: Shared | None = None  # once the store has been reached
         self._on_attempt = on_attempt
-        self._plans: dict[TaskId, Plan] = {}
+        self.plans: dict[TaskId, Plan] = {}
         self._named_at: dict[TaskId, float] = {}
         self._host: ShardHost | None = None
         self._has_run = False
         self._leave = asyncio.Event()  # this store: to stop, or to open it with new settings
         self.configure(config)
         metrics.read_gauges_from(self._readings)
-        metrics.store_up.set_function(lambda: bool(self._host and self._host.is_healthy()))
+        metrics.store_up.set_function(lambda: self.store_is_up)
         metrics.shards_owned.set_function(lambda: self._host.shard_count() if self._host else 0)
         metrics.asyncio_tasks.set_function(lambda: len(asyncio.all_tasks()))
 
@@ -50,17 +53,26 @@ class Gateway:
     def ready(self) -> bool:
         return bool(self._host and self._host.joined) and not self._leave.is_set()
 
+    @property
+    def store_is_up(self) -> bool:
+        return bool(self._host and self._host.is_healthy())
+
+    def unowned(self) -> list[TaskId]:
+        """The tasks of this replica's file that nobody has reported for too long."""
+        fresh, stale = self.board.fresh(time.time()), time.time() - status.STALE_SECONDS
+        return [task for task, at in self._named_at.items() if at < stale and task not in fresh]
+
     def configure(self, config: Config) -> None:
         for caution in config.cautions():
             log.warning(caution)
         before, self.config = self.config, config
-        self._plans = plans_of(config, self._plans)
+        self.plans = plans_of(config, self.plans)
         now = time.time()
-        self._named_at = {task: self._named_at.get(task, now) for task in self._plans}
+        self._named_at = {task: self._named_at.get(task, now) for task in self.plans}
         if _store_settings(config) != _store_settings(before):
             self._leave.set()
         elif self._host and not self._leave.is_set():
-            self._host.plan(self._plans)
+            self._host.plan(self.plans)
 
     async def run(self, stop: asyncio.Event, replica: str) -> None:
         """`replica` names it among the others. Raises if the store refuses it from the start."""
@@ -79,26 +91,36 @@ class Gateway:
                 log.warning("waiting for the store", error=str(cause))
                 await race(asyncio.sleep(WAIT_FOR_STORE.after(failures)), stop.wait())
             finally:
-                self._host = None
+                self._host = self.shared = None
 
     async def _with_store(self, replica: str) -> None:
-        topics = OwnTopics(self.config.name)
-        async with open_store(self.config) as store:
+        async with open_store(self.config) as store, open_session() as session:
             await store.prepare()
+            topics, log = OwnTopics(self.config.name), store.log
+            self.shared = shared = Shared(
+                replica=replica,
+                store=store,
+                ownership=store.ownership(replica),
+                topics=topics,
+                survey=StoreSurvey(store, topics, lambda task: task in self.plans),
+                letters=LetterIndex(log, topics.dead_letters),
+                inbox=Inbox(store, topics.commands),
+                session=session,
+                metrics=self.metrics,
+                on_attempt=self._on_attempt,
+            )
             await race(
-                self._host_shards(store, topics, replica),
-                follow(store.log, topics.status, self.board.post),
+                self._host_shards(shared),
+                follow(log, topics.status, self.board.note),
+                follow(log, topics.commands, shared.inbox.note),
+                follow(log, topics.dead_letters, shared.letters.note),
             )
 
-    async def _host_shards(self, store: Store, topics: OwnTopics, replica: str) -> None:
-        survey = StoreSurvey(store, topics, lambda task: task in self._plans)
-        async with open_session() as session, asyncio.TaskGroup() as group:
-            ownership = store.ownership(replica)
-            shared = Shared(
-                replica, store, ownership, topics, survey, session, self.metrics, self._on_attempt
-            )
+    async def _host_shards(self, shared: Shared) -> None:
+        async with asyncio.TaskGroup() as group:
             self._host = host = ShardHost(shared, group)
-            host.plan(self._plans)
+            shared.inbox.on_change = host.commands_changed
+            host.plan(self.plans)
             try:
                 await host.run()
             finally:
@@ -116,10 +138,8 @@ class Gateway:
             yield Reading(f"bridge_{task.kind}_state", labels | {"state": task.condition.state}, 1)
             for figure, value in task.figures.items():
                 yield Reading(f"bridge_{task.kind}_{figure}", labels, value)
-        latest, stale = self.board.latest(), time.time() - status.STALE_SECONDS
-        for each, named_at in self._named_at.items():
-            if max(named_at, latest[each][0].time if each in latest else 0.0) < stale:
-                yield Reading("bridge_task_unowned", {"kind": each.kind, "task": each.name}, 1)
+        for each in self.unowned():
+            yield Reading("bridge_task_unowned", {"kind": each.kind, "task": each.name}, 1)
 
 
 def _store_settings(config: Config) -> object:

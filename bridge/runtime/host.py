@@ -1,4 +1,4 @@
-"""Runs each shard that this replica owns and has tasks on, and no other."""
+"""Runs each shard that this replica owns and has tasks or commands on, and no other."""
 
 import asyncio
 from collections import defaultdict
@@ -35,6 +35,10 @@ class ShardHost:
         for task, plan in plans.items():
             by_shard[shard_of(plan.home, store.shard_count)][task] = plan
         self._plans = dict(by_shard)
+        self._reconcile()
+
+    def commands_changed(self) -> None:
+        self._shared.survey.invalidate()
         self._reconcile()
 
     def busy(self) -> Set[int]:
@@ -81,14 +85,14 @@ class ShardHost:
             yield from runner.statuses()
 
     def _reconcile(self) -> None:
-        wanted = self._owned & self._plans.keys()
+        wanted = self._owned & {*self._plans, *self._shared.inbox.shards()}
         for number, (runner, _) in self._running.items():
             if number in wanted:
-                runner.replan(self._plans[number])
+                runner.replan(self._plans.get(number, {}))
             else:
                 runner.stop()
         for number in wanted - self._running.keys():
-            runner = ShardRunner(number, self._plans[number], self._shared)
+            runner = ShardRunner(number, self._plans.get(number, {}), self._shared)
             task = self._group.create_task(runner.run(), name=f"shard {number}")
             task.add_done_callback(self._ended)
             self._running[number] = runner, task

@@ -5,6 +5,7 @@ All feeds of an account share a shard, so that one scheduler governs the account
 
 import time
 import zlib
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -18,6 +19,7 @@ from bridge.task import Commit, Context, Task, TaskId, Writer
 from bridge.threadpage import Client, Scheduler
 from bridge.threadpage.scheduler import Hold
 
+RECENT = 10  # attempts of each endpoint in its status
 _HOLDS = "holds"
 
 OnAttempt = Callable[[Attempt], None] | None
@@ -31,6 +33,7 @@ class Resources:
     ) -> None:
         self.session = session
         self.on_attempt = on_attempt
+        self.recent: dict[TaskId, deque[Attempt]] = defaultdict(lambda: deque(maxlen=RECENT))
         self._writer = writer
         self._schedulers: dict[str, Scheduler] = {}
 
@@ -75,7 +78,12 @@ class EndpointPlan:
 
     def build(self, context: Context, resources: Resources) -> Task:
         return EndpointTask(
-            context, self.endpoint, self.sources, self.named_at, resources.on_attempt
+            context,
+            self.endpoint,
+            self.sources,
+            self.named_at,
+            resources.recent[self.home],
+            resources.on_attempt,
         )
 
 

@@ -11,6 +11,7 @@ from bridge.concurrency import first_cause, race, within
 from bridge.runtime import status
 from bridge.runtime.committer import Committer
 from bridge.runtime.crew import Crew, Shared
+from bridge.runtime.executor import Executor
 from bridge.runtime.plans import Plan
 from bridge.runtime.state import SHARD, NewerFormat, format_stamp, read_shard
 from bridge.runtime.status import TaskStatus
@@ -22,7 +23,7 @@ from bridge.task import STARTING, Commit, TaskId
 REOPEN = Backoff(first=0.1, longest=5.0)
 STEADY_SECONDS = 30.0  # a shard that stayed open this long starts its back-off afresh
 STUCK_SECONDS = 60.0  # with no commit ending for this long, it is opened again
-REPORT_SECONDS = 0.25  # between two reports, at least
+REPORT_SECONDS = 0.25  # between two reports at least, and more for many tasks
 
 
 class ShardRunner:
@@ -102,22 +103,26 @@ class ShardRunner:
     async def _work(self, committer: Committer) -> None:
         async with asyncio.TaskGroup() as group:
             self._crew = crew = Crew(self._shared, committer, self._suspects, group)
-            await race(self._keep_planning(crew), self._keep_reporting(crew, committer))
+            await race(self._keep_planning(crew, committer), self._keep_reporting(crew, committer))
 
-    async def _keep_planning(self, crew: Crew) -> None:
+    async def _keep_planning(self, crew: Crew, committer: Committer) -> None:
+        executor = Executor(self._number, self._shared, committer, crew)
         while not self._stop.is_set():
             self._replanned.clear()
             await crew.follow(self._plans)
-            await self._replanned.wait()
+            if command := executor.next_command():
+                await executor.execute(command)
+            else:
+                await self._replanned.wait()
         await crew.follow({})
 
     async def _keep_reporting(self, crew: Crew, committer: Committer) -> None:
         shared = self._shared
         while True:
-            await asyncio.sleep(REPORT_SECONDS)
+            await asyncio.sleep(min(REPORT_SECONDS + len(self._plans) / 500, 2.0))
             crew.changed.clear()
             if not self._stop.is_set():  # the last report stands until the successor's
-                records = status.to_records(self._number, shared.replica, list(crew.statuses()))
+                records = status.to_records(self._number, shared.replica, crew.statuses())
                 committer.queue(SHARD, Commit({Partition(shared.topics.status, 0): records}))
             if not await within(STUCK_SECONDS, committer.flush()):
                 raise Unavailable(f"no commit has ended in {STUCK_SECONDS:g} s")

@@ -4,14 +4,15 @@ Each shard also stores the version of this format, and one that is newer than ou
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import aclosing
 from typing import cast
 
+from bridge.commands import Kind
 from bridge.events import Record
 from bridge.store.scan import scan
 from bridge.store.seam import Extent, Log, Partition, Refused
-from bridge.task import Commit, Kind, TaskId
+from bridge.task import Commit, TaskId
 
 FORMAT_VERSION = 1
 SHARD = TaskId("shard", "self")
@@ -29,10 +30,10 @@ def to_record(task: TaskId, key: str, value: bytes | None) -> Record:
 
 
 async def read_states(
-    log: Log, extents: Mapping[Partition, Extent], only_key: str = ""
+    log: Log, extents: Mapping[Partition, Extent], only_keys: Collection[str] = ()
 ) -> dict[int, States]:
     """The states in these partitions, by shard."""
-    suffix = f"/{only_key}".encode() if only_key else b""
+    suffixes = tuple(f"/{key}".encode() for key in only_keys) or b""
     newest: dict[int, dict[bytes, bytes]] = defaultdict(dict)
     async with aclosing(scan(log, extents)) as chunks:
         async for chunk in chunks:
@@ -40,7 +41,7 @@ async def read_states(
             for entry in chunk.entries:
                 if entry.value is None:
                     values.pop(entry.key, None)
-                elif entry.key.endswith(suffix):
+                elif entry.key.endswith(suffixes):
                     values[entry.key] = entry.value
     return {shard: _by_task(values) for shard, values in newest.items()}
 

@@ -5,19 +5,20 @@ drops out or goes stale. Committing it also unmasks an idle owner that has been 
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
 import msgspec
 
+from bridge.commands import Kind
 from bridge.events import Record
-from bridge.store.seam import Entry
-from bridge.task import Condition, Kind, TaskId
+from bridge.store.seam import Chunk
+from bridge.task import Condition, RecentAttempt, TaskId
 
 PERIOD_SECONDS = 8.0  # between two reports of a shard, at most
 STALE_SECONDS = 30.0
-_TASKS_PER_RECORD = 200
+_RECORD_BYTES = 64 * 2**10
 
 
 class TaskStatus(msgspec.Struct, frozen=True):
@@ -25,23 +26,29 @@ class TaskStatus(msgspec.Struct, frozen=True):
     name: str
     condition: Condition
     figures: dict[str, float]
+    attempts: list[RecentAttempt] = []
 
 
 class Report(msgspec.Struct, frozen=True):
+    shard: int
     replica: str
     time: float
     tasks: Sequence[TaskStatus]
 
 
-def to_records(shard: int, replica: str, tasks: Sequence[TaskStatus]) -> list[Record]:
-    size, now = _TASKS_PER_RECORD, time.time()
-    starts = range(0, max(len(tasks), 1), size)
+def to_records(shard: int, replica: str, tasks: Iterable[TaskStatus]) -> list[Record]:
+    parts: list[list[msgspec.Raw]] = [[]]
+    size = 0
+    for encoded in map(msgspec.json.encode, tasks):
+        if size > _RECORD_BYTES:
+            parts.append([])
+            size = 0
+        parts[-1].append(msgspec.Raw(encoded))
+        size += len(encoded)
+    head = {"shard": shard, "replica": replica, "time": time.time()}
     return [
-        Record(
-            b"%d/%d" % (shard, start // size),
-            msgspec.json.encode(Report(replica, now, tasks[start : start + size])),
-        )
-        for start in starts
+        Record(b"%d/%d" % (shard, number), msgspec.json.encode(head | {"tasks": part}))
+        for number, part in enumerate(parts)
     ]
 
 
@@ -61,14 +68,15 @@ class Board:
     def __init__(self) -> None:
         self._posted: dict[bytes, _Posted] = {}
 
-    def post(self, entries: Sequence[Entry]) -> None:
-        for entry in entries:
+    def note(self, chunk: Chunk) -> None:
+        for entry in chunk.entries:
             self._posted[entry.key] = _Posted(entry.value or b"")
 
-    def latest(self) -> dict[TaskId, tuple[Report, TaskStatus]]:
+    def fresh(self, now: float) -> dict[TaskId, tuple[Report, TaskStatus]]:
         return {
             TaskId(status.kind, status.name): (report, status)
             for report in sorted(self._reports(), key=lambda report: report.time)
+            if report.time > now - STALE_SECONDS
             for status in report.tasks
         }
 

@@ -3,10 +3,12 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from operator import itemgetter
 
+import msgspec
 import orjson
 
 from bridge.events import feed_of
@@ -14,15 +16,17 @@ from bridge.runtime.state import read_states
 from bridge.store.scan import scan
 from bridge.store.seam import Extent, Store
 from bridge.store.topics import OwnTopics
-from bridge.task import CLAIMS, Blocked, Published, TaskId
+from bridge.task import CLAIMS, FORGOTTEN, Blocked, Published, TaskId
 
 FRESH_SECONDS = 2.0  # tasks that start together share one reading
 
 
 @dataclass
 class _Claims:
+    began_at: float = float("-inf")
     read_at: float = float("-inf")
-    stored: set[TaskId] = field(default_factory=set)
+    stored: dict[TaskId, int] = field(default_factory=dict)  # and on which shard
+    forgotten: dict[TaskId, Published] = field(default_factory=dict)
     holders: dict[str, set[TaskId]] = field(default_factory=lambda: defaultdict(set))
     unused: dict[str, TaskId] = field(default_factory=dict)  # claims of unconfigured tasks
 
@@ -34,8 +38,10 @@ class StoreSurvey:
         self._store = store
         self._topics = topics
         self._is_configured = is_configured
+        self.invalidated = asyncio.Event()  # blocked tasks wait for it
         self._lock = asyncio.Lock()
         self._claims = _Claims()
+        self._valid_from = 0.0
         self._inherited: dict[tuple[str, float], dict[str, Published]] = {}
 
     async def ensure_new(self, task: TaskId, claims: Collection[str]) -> None:
@@ -65,6 +71,20 @@ class StoreSurvey:
                 f"{task.kind}s move` or `forget`."
             )
 
+    async def shard_with_state(self, task: TaskId) -> int | None:
+        return (await self._read_claims()).stored.get(task)
+
+    def is_configured(self, task: TaskId) -> bool:
+        return self._is_configured(task)
+
+    def invalidate(self) -> None:
+        self._valid_from = time.monotonic()
+        self.invalidated.set()
+        self.invalidated.clear()
+
+    async def published_before_forgetting(self, task: TaskId) -> Published | None:
+        return (await self._read_claims()).forgotten.get(task)
+
     async def published_before_state(self, topic: str, feed: str) -> Published | None:
         key = topic, self._store.created_at
         async with self._lock:
@@ -75,18 +95,27 @@ class StoreSurvey:
     async def _read_claims(self) -> _Claims:
         asked_at = time.monotonic()
         async with self._lock:
-            if self._claims.read_at < asked_at - FRESH_SECONDS:
-                log, claims = self._store.log, _Claims()
-                shards = await read_states(log, await log.extents(self._topics.state), CLAIMS)
-                for task, state in (item for states in shards.values() for item in states.items()):
-                    claims.stored.add(task)
-                    for claim in orjson.loads(state[CLAIMS]):
-                        claims.holders[claim].add(task)
-                        if not self._is_configured(task):
-                            claims.unused[claim] = task
+            claims = self._claims
+            if claims.read_at < asked_at - FRESH_SECONDS or claims.began_at < self._valid_from:
+                log, claims = self._store.log, _Claims(began_at=time.monotonic())
+                extents = await log.extents(self._topics.state)
+                for shard, states in (await read_states(log, extents, (CLAIMS, FORGOTTEN))).items():
+                    for task, state in states.items():
+                        self._note(claims, shard, task, state)
                 claims.read_at = time.monotonic()
                 self._claims = claims
-        return self._claims
+        return claims
+
+    def _note(self, claims: _Claims, shard: int, task: TaskId, state: Mapping[str, bytes]) -> None:
+        if FORGOTTEN in state:
+            last = msgspec.json.decode(state[FORGOTTEN], type=Published)
+            claims.forgotten[task] = max(last, claims.forgotten.get(task, last), key=itemgetter(1))
+        if CLAIMS in state:
+            claims.stored[task] = shard
+            for claim in orjson.loads(state[CLAIMS]):
+                claims.holders[claim].add(task)
+                if not self.is_configured(task):
+                    claims.unused[claim] = task
 
     async def _read_inherited(self, topic: str, before: float) -> dict[str, Published]:
         log, last = self._store.log, dict[str, Published]()

@@ -36,6 +36,9 @@ class Suspects:
         sentence = self._stopped.get(task)
         return sentence if sentence and sentence.until > now else None
 
+    def pardon(self, task: TaskId) -> None:
+        self._stopped.pop(task, None)
+
     def failed(self, written: Mapping[TaskId, Set[str]], error: StoreError, now: float) -> None:
         """`written` has the topics of each task in the transaction."""
         if isinstance(error, Fenced):

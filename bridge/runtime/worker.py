@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 
 from bridge.backoff import Backoff
-from bridge.concurrency import first_cause, race
+from bridge.concurrency import first_cause, race, within
 from bridge.runtime.status import TaskStatus
 from bridge.runtime.suspects import Suspects
 from bridge.store.seam import Refused, StoreError
-from bridge.task import Blocked, Condition, Context, Task
+from bridge.task import MOVING, Blocked, Condition, Context, Task
 
 RESTART = Backoff(first=0.25, longest=10.0)
 RECHECK = Backoff(first=2.0, longest=30.0)  # of a task that waits for an operator
@@ -22,27 +22,37 @@ class Worker:
         context: Context,
         build: Callable[[Context], Task],
         suspects: Suspects,
+        news: asyncio.Event,
         group: asyncio.TaskGroup,
     ) -> None:
         self._context = context
         self._build = build
         self._suspects = suspects
+        self._news = news  # of a command that may have unblocked it
         self._task: Task | None = None
         self._running = group.create_task(self._supervise(), name=str(context.id))
 
-    async def stop(self) -> None:
+    async def stop(self) -> Task | None:
+        """Returns the task as it stands still, if it was running."""
         try:
-            if self._task:
-                await self._task.drain()
+            if task := self._task:
+                await task.drain()
         finally:
             self._running.cancel()
         await asyncio.wait([self._running])
+        return task
+
+    def build(self) -> Task:
+        if MOVING in self._context.state:
+            raise Blocked("Its state is being moved. If this lasts, run the `move` again.")
+        return self._build(self._context)
 
     def status(self) -> TaskStatus:
         task, context = self._task, self._context
+        figures: dict[str, float] = {"dead_letters": context.letters.count(str(context.id))}
         if task is None:
-            return TaskStatus(*context.id, context.condition, {})
-        return TaskStatus(*context.id, task.condition(), task.figures())
+            return TaskStatus(*context.id, context.condition, figures)
+        return TaskStatus(*context.id, task.condition(), figures | task.figures(), task.attempts())
 
     async def _supervise(self) -> None:
         context, failures = self._context, 0
@@ -54,12 +64,12 @@ class Worker:
             condition = await self._run_once()
             context.report(condition)
             failures = 1 if time.monotonic() - started > STEADY_SECONDS else failures + 1
-            await asyncio.sleep((RECHECK if condition.who else RESTART).after(failures))
+            await within((RECHECK if condition.who else RESTART).after(failures), self._news.wait())
             await context.writer.flush()  # the next one must not act on state that is only queued
 
     async def _run_once(self) -> Condition:
         try:
-            self._task = self._build(self._context)
+            self._task = self.build()
             await race(self._task.run())
             raise AssertionError("a task runs until it is cancelled")
         except Exception as error:

@@ -1,10 +1,9 @@
 """Reading the log on any store: a stretch that has an end, or a topic for good."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Callable, Mapping
 
-from bridge.store.seam import Chunk, Entry, Extent, Log, Partition, StoreError, Unavailable
+from bridge.store.seam import Chunk, Extent, Log, Partition, PositionLost, StoreError, Unavailable
 
 # Longer than a transaction may stay open, which is what holds a healthy reader back.
 STALL_SECONDS = 30.0
@@ -30,13 +29,19 @@ async def scan(log: Log, extents: Mapping[Partition, Extent]) -> AsyncGenerator[
                     yield chunk
 
 
-async def follow(log: Log, topic: str, handle: Callable[[Sequence[Entry]], None]) -> None:
-    """Hand over all of a compacted topic and what comes later. After an error it starts again."""
+async def follow(log: Log, topic: str, handle: Callable[[Chunk], None]) -> None:
+    """Hand over all of a topic and what comes later, through any error of the store."""
+    positions: dict[Partition, int] = {}
     while True:
-        with suppress(StoreError):
-            if extents := await log.extents(topic):
-                async with log.reader({p: extent.first for p, extent in extents.items()}) as reader:
-                    while True:
-                        for chunk in await reader.read(STALL_SECONDS):
-                            handle(chunk.entries)
+        try:
+            positions = positions or {p: e.first for p, e in (await log.extents(topic)).items()}
+            async with log.reader(positions) as reader:
+                while positions:
+                    for chunk in await reader.read(STALL_SECONDS):
+                        positions[chunk.partition] = chunk.position
+                        handle(chunk)
+        except PositionLost:
+            positions = {}
+        except StoreError:
+            pass
         await asyncio.sleep(RETRY_SECONDS)

@@ -147,6 +147,9 @@ class Store(Protocol):
     async def topic(self, name: str) -> Topic:
         """Describe a topic. One that is not the gateway's own is created or verified for events."""
 
+    async def post(self, partition: Partition, record: Record) -> None:
+        """Append one record without owning a shard. It may be appended twice."""
+
     def ownership(self, replica: str) -> Ownership:
         """`replica` names this process among those alive, and is the same after a restart."""
 

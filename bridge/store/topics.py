@@ -23,5 +23,14 @@ class OwnTopics:
         return f"{self.name}.dead-letters"
 
     @property
+    def commands(self) -> str:
+        """With one partition, and not compacted."""
+        return f"{self.name}.commands"
+
+    @property
+    def all(self) -> tuple[str, ...]:
+        return (*self.compacted, self.commands)
+
+    @property
     def compacted(self) -> tuple[str, ...]:
         return (self.state, self.status, self.dead_letters)

@@ -80,6 +80,12 @@ class Client:
             body=body,
         )
 
+    async def resume(self, subscription_id: str, operation_id: str) -> Failure | None:
+        url = self._subscriptions / subscription_id / "resume"
+        return await self._call(
+            Kind.WRITE, url, lambda *_: None, headers={"Operation-Id": operation_id}
+        )
+
     async def read(
         self, subscription_id: str, after: str | None = None, wait: int = 0
     ) -> Answered | Failure:

@@ -47,6 +47,11 @@ def parse_page(body: bytes) -> Page:
     return Page(events, envelope.cursor, envelope.has_more)
 
 
+def parse_event(body: bytes) -> Event | Unusable:
+    """One event that was once cut from a page."""
+    return parse_page(b'{"events":[%b],"cursor":"-","has_more":false}' % body).events[0]
+
+
 class _Envelope(msgspec.Struct):
     events: Annotated[list[msgspec.Raw], msgspec.Meta(max_length=MAX_PAGE_EVENTS)]
     cursor: Cursor

@@ -39,7 +39,7 @@ async def test_an_undeliverable_event_dies_with_its_body_and_answers(each_rig, r
     assert [(each["status"], each["answer"]) for each in letter["attempts"]] == [(400, "no")] * 4
     assert not [key for key in await rig.latest("state") if "/parked/" in key]
     async with rig.running(endpoints={"hook": receiver.endpoint()}) as gateway:
-        assert gateway.metric("endpoint_dead_letters", **HOOK) == 1
+        await gateway.reads(1, "endpoint_dead_letters", **HOOK)
 
 
 async def test_attempts_and_order_survive_restarts(each_rig, receiver, monkeypatch):

@@ -240,4 +240,4 @@ async def test_bad_events_become_dead_letters_with_their_bodies_and_the_feed_goe
             found[reason] = b"".join([part.value, *rest])
     assert found == bodies
     assert {"feed/notes/notes/big", "feed/notes/notes/deep"} < parts.keys()
-    assert gateway.metric("feed_dead_letters_total", feed="notes") == 3
+    assert gateway.metric("events_unpublishable_total", feed="notes") == 3

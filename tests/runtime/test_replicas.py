@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 from contextlib import AsyncExitStack
 
 import pytest
@@ -68,7 +69,7 @@ async def test_a_replica_without_a_shard_is_ready_never_polls_and_knows_all(kafk
             rig.subscription.pause(by_owner=True)
 
             def state():
-                known = spare.gateway.board.latest()
+                known = spare.gateway.board.fresh(time.time())
                 return notes in known and known[notes][1].condition.state
 
             await until(lambda: state() == "paused_by_owner")

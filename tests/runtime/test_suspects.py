@@ -38,4 +38,4 @@ async def test_a_limit_lowered_while_running_makes_a_dead_letter_and_no_loop(kaf
         rig.account.emit_raw(b'{"id": "big", "text": "%b"}' % (b"x" * 50_000))
         sent = rig.account.emit()
         assert ids(await rig.published(1)) == sent
-        await until(lambda: gateway.metric("feed_dead_letters_total", feed="notes") == 1)
+        await until(lambda: gateway.metric("events_unpublishable_total", feed="notes") == 1)

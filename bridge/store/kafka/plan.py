@@ -52,6 +52,11 @@ def shard_id_prefix(name: str) -> str:
     return f"{name}.shard-"
 
 
+def commands_id(name: str) -> str:
+    """The transactional ID under which replicas take turns to post commands."""
+    return f"{name}.commands"
+
+
 def layout_id(name: str) -> str:
     """The transactional ID under which the layout is written."""
     return f"{name}.layout"
@@ -70,14 +75,14 @@ def plan_topic(name: str, config: KafkaConfig, topic: str, brokers: int) -> Plan
         return PlannedTopic(topic, config.shards, replicas, settings | _QUICK_COMPACTION)
     if topic == own.status:
         return PlannedTopic(topic, 1, replicas, settings | _QUICK_COMPACTION | _SMALL_SEGMENTS)
-    partitions = 1 if topic == own.dead_letters else config.partitions
+    partitions = 1 if topic in own.all else config.partitions
     return PlannedTopic(topic, partitions, replicas, settings)
 
 
 def plan(
     name: str, config: KafkaConfig, event_topics: Iterable[str], brokers: int = SAFE_REPLICAS
 ) -> Plan:
-    topics = dict.fromkeys([*OwnTopics(name).compacted, *sorted(event_topics)])
+    topics = dict.fromkeys([*OwnTopics(name).all, *sorted(event_topics)])
     operations = ("Read", "Write", "DescribeConfigs", *(["Create"] if config.create_topics else []))
     return Plan(
         topics=tuple(plan_topic(name, config, topic, brokers) for topic in topics),
@@ -86,5 +91,6 @@ def plan(
             Acl("group", name, "literal", ("Read",)),
             Acl("transactionalId", shard_id_prefix(name), "prefix", ("Write",)),
             Acl("transactionalId", layout_id(name), "literal", ("Write",)),
+            Acl("transactionalId", commands_id(name), "literal", ("Write",)),
         ),
     )

@@ -1,5 +1,7 @@
 """The store on Kafka. No topic is written to before its settings have been verified."""
 
+import asyncio
+import random
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
@@ -8,19 +10,22 @@ import structlog
 from aiokafka import errors
 
 from bridge.config import KafkaConfig
+from bridge.events import Record
 from bridge.store.kafka.admin import create_topic, describe_topic
 from bridge.store.kafka.brokers import Brokers, persist
 from bridge.store.kafka.coordinator import Coordinator
 from bridge.store.kafka.layout import settle_layout
 from bridge.store.kafka.log import KafkaLog
 from bridge.store.kafka.ownership import KafkaOwnership
-from bridge.store.kafka.plan import layout_id, plan_topic, shard_id_prefix
+from bridge.store.kafka.plan import commands_id, layout_id, plan_topic, shard_id_prefix
 from bridge.store.kafka.rules import Finding, judge
 from bridge.store.kafka.security import Security
 from bridge.store.kafka.shard import open_writer
 from bridge.store.kafka.shared import SharedLookup
-from bridge.store.seam import Log, Ownership, Partition, Refused, Shard, Topic
+from bridge.store.seam import Fenced, Log, Ownership, Partition, Refused, Shard, Topic
 from bridge.store.topics import OwnTopics
+
+_POST_TRIES = 8
 
 logger = structlog.get_logger()
 
@@ -35,6 +40,7 @@ class KafkaStore:
         self._brokers = Brokers(config.bootstrap_servers, Security(config))
         self._topics: dict[str, Topic] = {}
         self._look_up = SharedLookup(self._remember)
+        self._posting = asyncio.Lock()
         self._warned: set[Finding] = set()
         self.log: Log = KafkaLog(self._brokers)
 
@@ -44,13 +50,28 @@ class KafkaStore:
     async def prepare(self) -> None:
         self._topics = {}
         own = OwnTopics(self._name)
-        topics = {name: await self.topic(name) for name in own.compacted}
+        topics = {name: await self.topic(name) for name in own.all}
         writer = partial(open_writer, self._brokers, layout_id(self._name), self.topic)
         layout = await settle_layout(self.log, own.state, topics[own.state].partitions, writer)
         self.shard_count, self.created_at = layout.shards, layout.created_at
 
     async def topic(self, name: str) -> Topic:
         return self._topics.get(name) or await self._look_up(name)
+
+    async def post(self, partition: Partition, record: Record) -> None:
+        """Replicas that post at the same moment fence each other, and try again."""
+        async with self._posting:
+            for tries_left in reversed(range(_POST_TRIES)):
+                try:
+                    async with open_writer(
+                        self._brokers, commands_id(self._name), self.topic
+                    ) as writer:
+                        await writer.commit({partition: [record]})
+                    return
+                except Fenced:
+                    if not tries_left:
+                        raise
+                    await asyncio.sleep(random.uniform(0, 0.3))
 
     def ownership(self, replica: str) -> Ownership:
         coordinator = Coordinator(self._brokers, self._name, replica)

@@ -67,7 +67,7 @@ class SqliteStore:
         self._writer: SqliteShard | None = None
 
     async def prepare(self) -> None:
-        for name in self._topics.compacted:
+        for name in self._topics.all:
             await self.topic(name)
         (self.created_at,) = await self._database.run(
             lambda db: db.execute("SELECT created_at FROM store").fetchone()
@@ -76,6 +76,9 @@ class SqliteStore:
     async def topic(self, name: str) -> Topic:
         await self._database.run(lambda db: create_topic(db, name, name in self._topics.compacted))
         return Topic(partitions=1, max_record_bytes=MAX_RECORD_BYTES)
+
+    async def post(self, partition: Partition, record: Record) -> None:
+        await self._append({partition: [record]})
 
     def ownership(self, replica: str) -> Ownership:
         return SoleOwnership()
@@ -95,6 +98,9 @@ class SqliteStore:
     async def commit(self, writer: Shard, records: Mapping[Partition, Sequence[Record]]) -> None:
         if writer is not self._writer:
             raise Fenced("the shard was opened again")
+        await self._append(records)
+
+    async def _append(self, records: Mapping[Partition, Sequence[Record]]) -> None:
         loop = asyncio.get_running_loop()
 
         def write(db: sqlite3.Connection) -> None:

@@ -1,8 +1,10 @@
-"""Dead letters: events that could not go on, kept whole until someone decides about them.
+"""How a dead letter is stored.
 
 A letter is one record per part of its body. The first also carries the description, and all of them
 are written in one commit.
 """
+
+import hashlib
 
 import msgspec
 
@@ -32,6 +34,11 @@ class Letter(msgspec.Struct, frozen=True, omit_defaults=True):
     def key(self, part: int) -> bytes:
         first = f"{self.task}/{self.feed}/{self.event_id}"
         return (f"{first}\t{part}" if part else first).encode()  # no ID holds a tab
+
+
+def letter_id(key: bytes) -> str:
+    """What operators call it."""
+    return hashlib.sha256(key).hexdigest()[:16]
 
 
 def split(body: bytes, room: int) -> list[bytes]:

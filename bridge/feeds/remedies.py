@@ -1,0 +1,69 @@
+"""What an operator's commands do to a feed that stands still."""
+
+import asyncio
+import uuid
+from collections.abc import Mapping
+
+import msgspec
+
+from bridge.commands import Effect, Outcome, ReplayLetters, done, refused
+from bridge.feeds.conditions import condition_of
+from bridge.feeds.publisher import Publisher
+from bridge.feeds.state import KEY, FeedState
+from bridge.task import FORGOTTEN, Commit, Context, Published
+from bridge.threadpage import Client, Failure
+from bridge.threadpage.failure import UNREACHABLE
+from bridge.threadpage.page import parse_event
+
+RESUME_SECONDS = 8.0
+
+
+async def resume(context: Context, client: Client, operation_id: str) -> Effect:
+    """The only place where the gateway lifts a pause at ThreadPage."""
+    name, state = context.id.name, _stored(context.state)
+    failure = None
+    for subscription in (state.current, state.next) if state else ():
+        if subscription and subscription.id and not failure:
+            # One ID for each call, and the same ones if the command is carried out again.
+            call_id = str(uuid.uuid5(uuid.UUID(operation_id), subscription.id))
+            try:
+                async with asyncio.timeout(RESUME_SECONDS):
+                    failure = await client.resume(subscription.id, call_id)
+            except TimeoutError:
+                failure = Failure(UNREACHABLE, "no turn or no answer in time")
+    if failure is None:
+        return done(f"{name} is resumed.")
+    condition = condition_of(failure)
+    advice = " ".join(
+        filter(None, [condition.advice if condition.who else "Try again.", condition.manage_url])
+    )
+    return refused(
+        f"The gateway polls {name}, but ThreadPage did not resume it ({condition.error}). {advice}"
+    )
+
+
+async def replay_letters(context: Context, publisher: Publisher, action: ReplayLetters) -> Effect:
+    kept = await context.letters.batch(action.ids)
+
+    def publish() -> Outcome:
+        events = {each.id: parse_event(each.body) for each in kept}
+        fit = [each for each in kept if publisher.takes(events[each.id])]
+        tombstones = [record for each in fit for record in each.tombstones()]
+        context.queue(Commit({context.letters.partition: tombstones}))
+        publisher.publish([events[each.id] for each in fit])
+        if unfit := len(kept) - len(fit):
+            return Outcome(False, f"Published {len(fit):,}; {unfit:,} still cannot be.", len(fit))
+        return Outcome(True, f"Published {len(fit):,}.", len(fit))
+
+    return publish
+
+
+def remains_of(state: Mapping[str, bytes]) -> dict[str, bytes | None]:
+    """What is left of a forgotten feed, so that its name never repeats a sequence number."""
+    if stored := _stored(state):
+        return {FORGOTTEN: msgspec.json.encode(Published(stored.partition, stored.sequence))}
+    return {FORGOTTEN: state.get(FORGOTTEN)}
+
+
+def _stored(state: Mapping[str, bytes]) -> FeedState | None:
+    return msgspec.json.decode(state[KEY], type=FeedState) if KEY in state else None

@@ -1,0 +1,106 @@
+"""Carries out a shard's commands, one at a time and each once.
+
+The task stands still meanwhile, and starts afresh from the state that the command leaves.
+"""
+
+import time
+
+import structlog
+
+from bridge import commands, feeds
+from bridge.commands import Command, Outcome, Result, done, refused
+from bridge.runtime import moves
+from bridge.runtime.committer import Committer
+from bridge.runtime.crew import Crew, Shared
+from bridge.runtime.inbox import to_record
+from bridge.runtime.state import SHARD
+from bridge.store.seam import StoreError
+from bridge.task import PAUSED, Blocked, Commit, TaskId
+
+_DONE = "done/"
+
+log = structlog.get_logger()
+
+
+class Executor:
+    def __init__(self, shard: int, shared: Shared, committer: Committer, crew: Crew) -> None:
+        self._shard = shard
+        self._shared = shared
+        self._committer = committer
+        self._crew = crew
+
+    def next_command(self) -> Command | None:
+        state = self._committer.state_of(SHARD)
+        ours = (each for each in self._shared.inbox.waiting() if each.home.shard == self._shard)
+        return next((each for each in ours if _DONE + each.step not in state), None)
+
+    async def execute(self, command: Command) -> None:
+        try:
+            step = await self._prepare(command)
+        except (Blocked, StoreError) as error:
+            if isinstance(command.action, commands.MoveIn):
+                raise  # a move that has begun is tried again
+            step = refused(str(error))
+        with self._committer.together():
+            end = step()
+            answer = to_record(Result(command.id, end) if isinstance(end, Outcome) else end)
+            commit = Commit({self._shared.inbox.partition: [answer]}, self._remember(command))
+            self._committer.queue(SHARD, commit)
+        await self._committer.flush()
+        self._shared.survey.invalidate()
+        if isinstance(end, Outcome):
+            action = type(command.action).__name__
+            log.info("command", task=str(command.home.task), action=action, result=end.message)
+
+    async def _prepare(self, command: Command) -> moves.Step:
+        shared, task_id, action = self._shared, command.home.task, command.action
+        if isinstance(action, commands.DiscardLetters):
+            return await self._discard(action)
+        task = await self._crew.suspend(task_id)
+        match action:
+            case commands.MoveOut() | commands.MoveIn() | commands.MoveEnd():
+                store, topic = shared.store, shared.topics.state
+                return await moves.prepare(command, action, self._committer, store.log, topic)
+            case commands.Forget():
+                return self._forget(task_id)
+            case commands.Pause():
+                return self._setting(task_id, {PAUSED: b"1"}, done(f"{task_id.name} is paused."))
+        if task is None:
+            return refused(f"The replica that owns {task_id.name} does not have it in its file.")
+        effect = await task().obey(command.id, action)
+        if isinstance(action, commands.Resume):
+            return self._setting(task_id, {PAUSED: None}, effect)
+        return effect
+
+    async def _discard(self, action: commands.DiscardLetters) -> commands.Effect:
+        letters = self._shared.letters
+        await letters.catch_up()
+        kept = [each async for each in letters.load(action.ids, bodies=False)]
+
+        def discard() -> Outcome:
+            tombstones = [record for each in kept for record in each.tombstones()]
+            self._committer.queue(SHARD, Commit({letters.partition: tombstones}))
+            return Outcome(True, f"Discarded {len(kept):,}.", len(kept))
+
+        return discard
+
+    def _forget(self, task: TaskId) -> commands.Effect:
+        state = self._committer.state_of(task)
+        remains = feeds.remains_of(state) if task.kind == "feed" else {}
+        message = f"{task.name} is forgotten. Whenever it is configured, it starts as a new one."
+        return self._setting(task, dict.fromkeys(state) | remains, done(message))
+
+    def _setting(
+        self, task: TaskId, changes: dict[str, bytes | None], effect: commands.Effect
+    ) -> commands.Effect:
+        def change() -> Outcome:
+            self._committer.queue(task, Commit(state=changes))
+            return effect()
+
+        return change
+
+    def _remember(self, command: Command) -> dict[str, bytes | None]:
+        """That it is done, until it has long expired."""
+        state, long_ago = self._committer.state_of(SHARD), time.time() - 3_600
+        expired = [key for key in state if key.startswith(_DONE) and int(state[key]) < long_ago]
+        return dict.fromkeys(expired) | {_DONE + command.step: b"%d" % command.expires}

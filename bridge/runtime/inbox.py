@@ -1,0 +1,67 @@
+"""The commands topic as every replica sees it: what waits for which shard, and how each ended."""
+
+import asyncio
+import time
+from collections.abc import Callable, Set
+from contextlib import suppress
+
+import msgspec
+
+from bridge.commands import Command, Outcome, Result
+from bridge.concurrency import within
+from bridge.events import Record
+from bridge.store.seam import Chunk, Partition, Store
+
+RESULT_SECONDS = 3_600.0  # for which a result can be asked for
+
+
+def to_record(item: Command | Result) -> Record:
+    return Record(item.id.encode(), msgspec.json.encode(item))
+
+
+class Inbox:
+    def __init__(self, store: Store, topic: str) -> None:
+        self.partition = Partition(topic, 0)
+        self.on_change: Callable[[], None] = lambda: None
+        self._store = store
+        self._waiting: dict[str, Command] = {}
+        self._results: dict[str, tuple[float, Outcome]] = {}
+        self._changed = asyncio.Event()
+
+    def note(self, chunk: Chunk) -> None:
+        for entry in chunk.entries:
+            with suppress(msgspec.DecodeError):  # a newer release's command expires unanswered
+                item = msgspec.json.decode(entry.value or b"", type=Command | Result)
+                if isinstance(item, Result):
+                    self._waiting.pop(item.id, None)
+                    self._results[item.id] = entry.time, item.outcome
+                elif item.id not in self._results:
+                    self._waiting[item.id] = item
+        oldest = time.time() - RESULT_SECONDS
+        self._results = {id_: each for id_, each in self._results.items() if each[0] > oldest}
+        self._waiting = {each.id: each for each in self.waiting()}
+        self._changed.set()
+        self._changed.clear()
+        self.on_change()
+
+    def waiting(self) -> list[Command]:
+        return [each for each in self._waiting.values() if each.expires > time.time()]
+
+    def shards(self) -> Set[int]:
+        return {command.home.shard for command in self.waiting()}
+
+    async def post(self, command: Command) -> None:
+        await self._store.post(self.partition, to_record(command))
+        if command.id not in self._results:
+            self._waiting.setdefault(command.id, command)
+
+    def is_waiting(self, id_: str) -> bool:
+        return any(command.id == id_ for command in self.waiting())
+
+    async def outcome(self, id_: str, seconds: float) -> Outcome | None:
+        async def ended() -> None:
+            while id_ not in self._results and self.is_waiting(id_):
+                await self._changed.wait()
+
+        await within(seconds, ended())
+        return self._results[id_][1] if id_ in self._results else None

@@ -1,0 +1,118 @@
+"""What an operator can do through any replica, for the whole cluster."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+import msgspec
+
+from bridge import commands
+from bridge.commands import Action, Command, Home, Outcome, TaskId
+from bridge.runtime.crew import Shared
+from bridge.runtime.gateway import Gateway
+from bridge.runtime.plans import shard_of
+from bridge.store.seam import Unavailable
+
+EXPIRY_SECONDS = 300.0  # a command that no owner has taken by then is dropped
+LETTERS_AT_ONCE = 1_000
+
+
+class NotFound(Exception):
+    pass
+
+
+class Conflict(Exception):
+    """It cannot be done as things stand. The message says what to do first."""
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    id: str
+    outcome: Outcome | None  # None while it is still queued
+
+
+def connected(gateway: Gateway) -> Shared:
+    if gateway.shared is None:
+        raise Unavailable("this replica has not reached its store yet: its log says why")
+    return gateway.shared
+
+
+class Operations:
+    """Each command waits up to `wait` seconds for its owner. Any call may raise `StoreError`."""
+
+    def __init__(self, gateway: Gateway, wait: float) -> None:
+        self._gateway = gateway
+        self._shared = connected(gateway)
+        self._wait = wait
+
+    async def command(self, task: TaskId, action: commands.TaskAction) -> Receipt:
+        return await self._send(self._running(task), action)
+
+    async def receipt(self, id_: str) -> Receipt:
+        inbox = self._shared.inbox
+        outcome = await inbox.outcome(id_, self._wait)
+        if outcome is None and not inbox.is_waiting(id_):
+            raise NotFound("no such command is known: it may have expired before an owner took it")
+        return Receipt(id_, outcome)
+
+    async def forget(self, task: TaskId) -> Receipt:
+        return await self._send(await self._stored(task), commands.Forget())
+
+    async def move(self, old: TaskId, name: str) -> Receipt:
+        new, plans = old._replace(name=name), self._gateway.plans
+        origin = await self._stored(old)
+        if new in plans:
+            target = self._running(new)
+        else:  # moved ahead of the file: a feed stays with its account
+            count = self._shared.store.shard_count
+            target = Home(new, origin.shard if new.kind == "feed" else shard_of(new, count))
+        if origin == target:
+            raise Conflict(f"{name} has its state where it runs, so there is nothing to move")
+        if old != new and old in plans and new in plans:
+            raise Conflict(f"both are configured: take {old.name} out of the file first")
+        return await self._send(origin, commands.MoveOut(target))
+
+    async def replay_letters(
+        self, owner: TaskId, ids: Sequence[str] | None, to: str | None = None
+    ) -> Receipt:
+        """With no `ids`, the oldest. `to` takes them if their owner was renamed."""
+        action = commands.ReplayLetters(await self._letters(owner, ids))
+        return await self._send(self._running(owner._replace(name=to or owner.name)), action)
+
+    async def discard_letters(self, owner: TaskId, ids: Sequence[str] | None) -> Receipt:
+        action = commands.DiscardLetters(await self._letters(owner, ids))
+        shard = self._running(owner).shard if owner in self._gateway.plans else 0
+        return await self._send(Home(owner, shard), action)
+
+    async def _letters(self, owner: TaskId, ids: Sequence[str] | None) -> tuple[str, ...]:
+        letters = self._shared.letters
+        await letters.catch_up()
+        if ids is None:
+            return tuple(letters.oldest(str(owner), LETTERS_AT_ONCE))
+        for id_ in ids:
+            if letters.task_of(id_) != str(owner):
+                raise NotFound(f"{owner.kind} {owner.name} has no dead letter {id_}")
+        return tuple(ids)
+
+    def _running(self, task: TaskId) -> Home:
+        if plan := self._gateway.plans.get(task):
+            return Home(task, shard_of(plan.home, self._shared.store.shard_count))
+        if known := self._gateway.board.fresh(time.time()).get(task):  # in another replica's file
+            return Home(task, known[0].shard)
+        names = [each.name for each in self._gateway.plans if each.kind == task.kind]
+        nearest = "".join(
+            f": did you mean {name}?" for name in get_close_matches(task.name, names, 1)
+        )
+        raise NotFound(f"there is no {task.kind} of that name{nearest}")
+
+    async def _stored(self, task: TaskId) -> Home:
+        self._shared.survey.invalidate()
+        shard = await self._shared.survey.shard_with_state(task)
+        if shard is None:
+            raise NotFound(f"no {task.kind} of that name has any state")
+        return Home(task, shard)
+
+    async def _send(self, home: Home, action: Action) -> Receipt:
+        command = Command(str(uuid.uuid4()), home, action, time.time() + EXPIRY_SECONDS)
+        await self._shared.inbox.post(command)
+        return await self.receipt(command.id)
