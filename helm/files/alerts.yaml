@@ -134,9 +134,9 @@ groups:
         expr: |
           max by (namespace, job, feed, endpoint) (
             max_over_time(bridge_endpoint_dead_letters[2m]) > 0
-            or increase(bridge_feed_dead_letters_total[1h]) > 0
-            or max_over_time(bridge_feed_dead_letters_total[1h]) > 0
-              unless last_over_time(bridge_feed_dead_letters_total[10m] offset 1h)
+            or increase(bridge_events_unpublishable_total[1h]) > 0
+            or max_over_time(bridge_events_unpublishable_total[1h]) > 0
+              unless last_over_time(bridge_events_unpublishable_total[10m] offset 1h)
           )
         labels:
           severity: warning
