@@ -15,6 +15,7 @@ from bridge.config.section import Fault, Key, Section
 from bridge.config.values import (
     DAY,
     Address,
+    AdminToken,
     ApiUrl,
     Count,
     Duration,
@@ -86,6 +87,7 @@ class Account(Section):
 class Config(Section):
     name: Name = "threadpage"
     listen: Listen = Address("127.0.0.1", 8080)
+    admin_token: AdminToken | None = None
     kafka: KafkaConfig | None = None
     data_dir: Path = Field(
         default_factory=lambda: platformdirs.user_data_path("threadpage-bridge", appauthor=False)

@@ -61,6 +61,10 @@ class Source:
         """With Kafka's secrets alone: enough to open the store, not to call ThreadPage."""
         return self._load(lambda key: key[0] == "kafka")
 
+    def load_admin(self) -> Config:
+        """With the admin token alone: enough to talk to the gateway that runs this file."""
+        return self._load(lambda key: str(key[0]).startswith("admin_token"))
+
     def _load(self, reads_secret: Callable[[Key], bool], files: set[Path] | None = None) -> Config:
         settings = list(self._overrides())
         document = read_document(self.path) if self.path else None

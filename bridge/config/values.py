@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Sec
 DAY = 86_400.0
 NAME = re.compile(r"(?!\.+$)[A-Za-z0-9._-]{1,100}")
 TOKEN_PREFIX = "tp_"
+SHORTEST_ADMIN_TOKEN = 16
 
 _SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3_600.0, "d": DAY, None: 1.0}
 _LONGEST_DAYS = 36_500
@@ -61,7 +62,7 @@ def _broker(value: str) -> str:
     return value
 
 
-def _duration(value: object) -> float:
+def parse_duration(value: object) -> float:
     if isinstance(value, int | float) and not isinstance(value, bool):
         seconds = float(value)
     elif match := _DURATION.fullmatch(str(value)):
@@ -138,6 +139,15 @@ def _token(value: SecretStr) -> SecretStr:
     return value
 
 
+def _admin_token(value: SecretStr) -> SecretStr:
+    if len(value.get_secret_value()) < SHORTEST_ADMIN_TOKEN:
+        raise ValueError(
+            f"is short enough to guess; give at least {SHORTEST_ADMIN_TOKEN} characters, "
+            "such as the output of `openssl rand -hex 24`"
+        )
+    return value
+
+
 def _matching(pattern: str, remedy: str) -> Callable[[str], str]:
     compiled = re.compile(pattern)
 
@@ -177,7 +187,7 @@ Name = Annotated[str, AfterValidator(_name)]
 Topic = Annotated[str, AfterValidator(_topic)]
 Text = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
-Duration = Annotated[float, PlainValidator(_duration)]
+Duration = Annotated[float, PlainValidator(parse_duration)]
 Listen = Annotated[Address, PlainValidator(parse_address)]
 SubscriptionId = Annotated[str, PlainValidator(_uuid)]
 Url = Annotated[str, AfterValidator(_url)]
@@ -185,6 +195,7 @@ ApiUrl = Annotated[Url, AfterValidator(_api_url)]
 Secret = Annotated[SecretStr, AfterValidator(_secret)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
 Token = Annotated[Secret, AfterValidator(_token)]
+AdminToken = Annotated[Token, AfterValidator(_admin_token)]
 Durations = Annotated[tuple[Duration, ...], BeforeValidator(_comma_separated)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_comma_separated), AfterValidator(_distinct)]
 TypePatterns = Annotated[

@@ -46,7 +46,7 @@ class Operations:
         self._wait = wait
 
     async def command(self, task: TaskId, action: commands.TaskAction) -> Receipt:
-        return await self._send(self._running(task), action)
+        return await self._send(self.home_of(task), action)
 
     async def receipt(self, id_: str) -> Receipt:
         inbox = self._shared.inbox
@@ -62,7 +62,7 @@ class Operations:
         new, plans = old._replace(name=name), self._gateway.plans
         origin = await self._stored(old)
         if new in plans:
-            target = self._running(new)
+            target = self.home_of(new)
         else:  # moved ahead of the file: a feed stays with its account
             count = self._shared.store.shard_count
             target = Home(new, origin.shard if new.kind == "feed" else shard_of(new, count))
@@ -77,11 +77,11 @@ class Operations:
     ) -> Receipt:
         """With no `ids`, the oldest. `to` takes them if their owner was renamed."""
         action = commands.ReplayLetters(await self._letters(owner, ids))
-        return await self._send(self._running(owner._replace(name=to or owner.name)), action)
+        return await self._send(self.home_of(owner._replace(name=to or owner.name)), action)
 
     async def discard_letters(self, owner: TaskId, ids: Sequence[str] | None) -> Receipt:
         action = commands.DiscardLetters(await self._letters(owner, ids))
-        shard = self._running(owner).shard if owner in self._gateway.plans else 0
+        shard = self.home_of(owner).shard if owner in self._gateway.plans else 0
         return await self._send(Home(owner, shard), action)
 
     async def _letters(self, owner: TaskId, ids: Sequence[str] | None) -> tuple[str, ...]:
@@ -94,7 +94,8 @@ class Operations:
                 raise NotFound(f"{owner.kind} {owner.name} has no dead letter {id_}")
         return tuple(ids)
 
-    def _running(self, task: TaskId) -> Home:
+    def home_of(self, task: TaskId) -> Home:
+        """Where the task runs, if any replica's file has it."""
         if plan := self._gateway.plans.get(task):
             return Home(task, shard_of(plan.home, self._shared.store.shard_count))
         if known := self._gateway.board.fresh(time.time()).get(task):  # in another replica's file

@@ -1,5 +1,5 @@
 """The gateway's HTTP server."""
 
-from bridge.web.server import listening
+from bridge.web.server import listening, new_token
 
-__all__ = ["listening"]
+__all__ = ["listening", "new_token"]

@@ -1,5 +1,6 @@
 """Serves the routes. The default port gives way to a free one; a chosen one never does."""
 
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -8,13 +9,22 @@ from yarl import URL
 
 from bridge.config import Config, ConfigError
 from bridge.runtime import Gateway
-from bridge.web import health
+from bridge.web import admin, console, health
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(32)
 
 
 @asynccontextmanager
-async def listening(gateway: Gateway, config: Config) -> AsyncIterator[URL]:
+async def listening(
+    gateway: Gateway, config: Config, made_token: str | None = None
+) -> AsyncIterator[URL]:
+    """With no admin token configured or made, the admin API is closed to everyone."""
     app = web.Application()
     app.add_routes(health.routes(gateway))
+    app.add_routes(console.routes())
+    app.add_subapp(admin.PREFIX, admin.application(gateway, made_token or new_token()))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1.0)
     await runner.setup()
     try:

@@ -1,0 +1,96 @@
+"""From HTTP to the routes and back: the token first, then validation. Every error is JSON."""
+
+import hmac
+from http import HTTPStatus
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from bridge.runtime import Gateway
+from bridge.runtime.operations import Conflict, NotFound, Receipt
+from bridge.store.seam import StoreError
+from bridge.web.admin import history, letters, openapi, status, tasks
+from bridge.web.admin.route import Ask, Call, Problem, Route
+
+PREFIX = "/admin/v1"
+MAX_BODY_BYTES = 64 * 2**10
+
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+async def _describe(call: Call, ask: Ask) -> openapi.Json:
+    return openapi.document(PREFIX, ROUTES)
+
+
+ROUTES = [
+    *status.ROUTES,
+    *tasks.ROUTES,
+    *letters.ROUTES,
+    *history.ROUTES,
+    Route("GET", "/openapi.json", "This document", _describe),
+]
+
+
+def application(gateway: Gateway, made_token: str) -> web.Application:
+    """`made_token` holds for as long as the configuration in force has no token of its own."""
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        configured = gateway.config.admin_token
+        if not _carries(request, configured.get_secret_value() if configured else made_token):
+            problem = Problem("the admin token is missing or wrong: send it as a Bearer token")
+            refusal = _json(HTTPStatus.UNAUTHORIZED, problem)
+            refusal.headers["WWW-Authenticate"] = "Bearer"
+            return refusal
+        try:
+            return await handler(request)
+        except web.HTTPClientError as error:
+            return _json(error.status, Problem(error.text or error.reason))
+        except NotFound as error:
+            return _json(HTTPStatus.NOT_FOUND, Problem(str(error)))
+        except Conflict as error:
+            return _json(HTTPStatus.CONFLICT, Problem(str(error)))
+        except StoreError as error:
+            return _json(HTTPStatus.SERVICE_UNAVAILABLE, Problem(str(error)))
+
+    app = web.Application(middlewares=[guard])
+    for route in ROUTES:
+        app.router.add_route(route.method, route.path, _handler(gateway, route))
+    return app
+
+
+def _carries(request: web.Request, token: str) -> bool:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    matches = hmac.compare_digest(given.encode(errors="replace"), token.encode())
+    return matches and scheme.lower() == "bearer"
+
+
+def _handler(gateway: Gateway, route: Route) -> Handler:
+    takes = route.takes
+
+    async def handle(request: web.Request) -> web.Response:
+        answer = await route.handler(Call(gateway, request.match_info), await _ask(request, takes))
+        queued = isinstance(answer, Receipt) and answer.outcome is None
+        return _json(HTTPStatus.ACCEPTED if queued else HTTPStatus.OK, answer)
+
+    return handle
+
+
+async def _ask(request: web.Request, type_: type[Ask]) -> Ask:
+    try:
+        if request.method == "GET":
+            return msgspec.convert(dict(request.query), type_, strict=False)
+        if request.query:  # to ignore ?dry_run=true would start a real replay
+            raise web.HTTPBadRequest(text="a POST takes a JSON body, and no query")
+        body = await request.clone(client_max_size=MAX_BODY_BYTES).read()
+        return msgspec.json.decode(body or b"{}", type=type_)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise web.HTTPBadRequest(text=str(error)) from None
+
+
+def _json(status_code: int, value: object) -> web.Response:
+    body = msgspec.json.encode(value)
+    return web.Response(
+        status=status_code, body=body, content_type="application/json", headers=_HEADERS
+    )

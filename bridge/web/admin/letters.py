@@ -1,0 +1,157 @@
+"""Dead letters. A list never holds their bodies, and a command takes one bounded batch."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from bridge.commands import Outcome, TaskId
+from bridge.dead_letters import Kept, SpentAttempt
+from bridge.runtime.operations import LETTERS_AT_ONCE, Conflict, NotFound, Receipt
+from bridge.web.admin.route import Ask, Call, Limit, Name, Route
+from bridge.web.admin.tasks import at_once
+
+LetterId = Annotated[str, Meta(max_length=64)]
+
+
+class _OfTask(Ask, frozen=True):
+    endpoint: Name | None = None
+    feed: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.endpoint and self.feed:
+            raise ValueError("give endpoint or feed, not both")
+
+    @property
+    def task(self) -> TaskId | None:
+        if self.endpoint:
+            return TaskId("endpoint", self.endpoint)
+        return TaskId("feed", self.feed) if self.feed else None
+
+
+class LettersQuery(_OfTask, frozen=True):
+    limit: Limit = 50
+    cursor: Annotated[str, Meta(pattern="^[0-9]{1,19}$")] | None = None
+
+
+class Letters(_OfTask, frozen=True):
+    """Either `ids`, all of one task, or with `all` the task's oldest, up to `limit`."""
+
+    ids: Annotated[tuple[LetterId, ...], Meta(max_length=LETTERS_AT_ONCE)] = ()
+    all: bool = False
+    limit: Annotated[int, Meta(ge=1, le=LETTERS_AT_ONCE)] = LETTERS_AT_ONCE
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.ids) == self.all or (self.all and not self.task):
+            raise ValueError("give either ids, or all with an endpoint or a feed")
+
+
+class LettersToReplay(Letters, frozen=True):
+    to: Name | None = None  # the new name of their task
+
+
+class DeadLetter(msgspec.Struct, frozen=True):
+    id: str
+    task: str
+    kind: str
+    name: str
+    feed: str
+    event_id: str
+    type: str | None
+    reason: str
+    time: float
+    size: int
+    attempts: tuple[SpentAttempt, ...]
+
+
+class WholeDeadLetter(DeadLetter, frozen=True):
+    body: str
+
+
+class DeadLetters(msgspec.Struct, frozen=True):
+    items: list[DeadLetter]
+    total: int
+    next_cursor: str | None
+
+
+async def page(call: Call, ask: LettersQuery) -> DeadLetters:
+    index, task = call.shared.letters, str(ask.task) if ask.task else None
+    await _ensure_known(call, ask.task)
+    ids = index.newest(task, int(ask.cursor) if ask.cursor else math.inf, ask.limit + 1)
+    kept = [each async for each in index.load(ids[: ask.limit], bodies=False)]
+    cursor = str(kept[0].offset) if kept and len(ids) > ask.limit else None
+    return DeadLetters([_described(each) for each in reversed(kept)], index.count(task), cursor)
+
+
+async def show(call: Call, ask: Ask) -> WholeDeadLetter:
+    for kept in await call.shared.letters.batch([call.path["id"]]):
+        described = msgspec.structs.asdict(_described(kept))
+        return WholeDeadLetter(**described, body=kept.body.decode(errors="replace"))
+    raise _no_such_letter()
+
+
+async def replay(call: Call, ask: LettersToReplay) -> Receipt:
+    owner, ids = await _chosen(call, ask)
+    return await call.operations.replay_letters(owner, ids, ask.to) if ids else _none(owner)
+
+
+async def discard(call: Call, ask: Letters) -> Receipt:
+    owner, ids = await _chosen(call, ask)
+    return await call.operations.discard_letters(owner, ids) if ids else _none(owner)
+
+
+async def _chosen(call: Call, ask: Letters) -> tuple[TaskId, Sequence[str]]:
+    index = call.shared.letters
+    await _ensure_known(call, ask.task)
+    if ask.task:
+        return ask.task, ask.ids or index.oldest(str(ask.task), ask.limit)
+    owner, *others = owners = set(map(index.task_of, ask.ids))
+    if owner is None or None in owners:
+        raise _no_such_letter()
+    if others:
+        raise Conflict("these dead letters are of several tasks: send one request for each task")
+    return msgspec.convert(owner.split("/"), TaskId), ask.ids
+
+
+async def _ensure_known(call: Call, task: TaskId | None) -> None:
+    """Catches up. A mistyped name must not read as "no dead letters"."""
+    await call.shared.letters.catch_up()
+    if task and not call.shared.letters.count(str(task)):
+        call.operations.home_of(task)
+
+
+def _none(owner: TaskId) -> Receipt:
+    return at_once(Outcome(True, f"{owner.name} has no dead letters."))
+
+
+def _no_such_letter() -> NotFound:
+    return NotFound("there is no dead letter with that ID: it may have been replayed or discarded")
+
+
+def _described(kept: Kept) -> DeadLetter:
+    letter = kept.letter
+    kind, _, name = letter.task.partition("/")
+    return DeadLetter(
+        id=kept.id,
+        task=letter.task,
+        kind=kind,
+        name=name,
+        feed=letter.feed,
+        event_id=letter.event_id,
+        type=letter.message.type if letter.message else None,
+        reason=letter.reason,
+        time=letter.time,
+        size=letter.size,
+        attempts=letter.attempts,
+    )
+
+
+ROUTES = [
+    Route("GET", "/dead-letters", "Dead letters, newest first", page),
+    Route("GET", "/dead-letters/{id}", "One dead letter, with its body", show),
+    Route("POST", "/dead-letters/replay", "Try dead letters again", replay),
+    Route("POST", "/dead-letters/discard", "Delete dead letters", discard),
+]

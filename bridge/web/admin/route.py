@@ -1,0 +1,60 @@
+"""A route is a typed function. Its types both validate requests and describe them."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, get_type_hints
+
+import msgspec
+from msgspec import Meta
+
+from bridge.commands import Kind, TaskId
+from bridge.runtime import Gateway
+from bridge.runtime.crew import Shared
+from bridge.runtime.operations import Operations, connected
+
+WAIT_SECONDS = 10.0  # for a command's owner, before the answer is "still queued"
+
+Name = Annotated[str, Meta(pattern=r"^(?!\.+$)[A-Za-z0-9._-]+$(?!\n)", max_length=100)]
+Limit = Annotated[int, Meta(ge=1, le=200)]
+
+
+class Ask(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The query of a GET, or the body of a POST."""
+
+
+class Problem(msgspec.Struct, frozen=True):
+    error: str
+
+
+@dataclass(frozen=True)
+class Call:
+    gateway: Gateway
+    path: Mapping[str, str]
+
+    @property
+    def shared(self) -> Shared:
+        return connected(self.gateway)
+
+    @property
+    def operations(self) -> Operations:
+        return Operations(self.gateway, WAIT_SECONDS)
+
+    def task(self, kind: Kind) -> TaskId:
+        return TaskId(kind, self.path["name"])
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    summary: str
+    handler: Callable[[Call, Any], Awaitable[object]]
+
+    @property
+    def takes(self) -> type[Ask]:
+        ask: type[Ask] = get_type_hints(self.handler)["ask"]
+        return ask
+
+    @property
+    def gives(self) -> Any:
+        return get_type_hints(self.handler)["return"]

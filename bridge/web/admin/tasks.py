@@ -1,0 +1,128 @@
+"""Commands for feeds and endpoints. Whatever changes state is left to the task's owner."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta
+
+from bridge import commands
+from bridge.commands import Kind, Outcome, TaskAction
+from bridge.endpoints.webhook import open_webhook
+from bridge.events import Message, own_event
+from bridge.runtime.operations import Conflict, Receipt
+from bridge.runtime.plans import EndpointPlan
+from bridge.tls import TlsError
+from bridge.web.admin import history
+from bridge.web.admin.route import Ask, Call, Name, Route
+
+TEST_TYPE = "bridge.test"
+
+Moment = Annotated[float, Meta(ge=0, le=2**33, description="Seconds since 1970, UTC")]
+
+
+class Move(Ask, frozen=True):
+    to: Name
+
+
+class Skip(Ask, frozen=True):
+    event_id: Annotated[str, Meta(min_length=1, max_length=1_000)] | None = None
+
+
+class Replay(Ask, frozen=True):
+    since: Moment
+    until: Moment | None = None
+    new_ids: bool = False
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if self.since >= time.time() or (self.until is not None and self.since >= self.until):
+            raise ValueError("since must be in the past, and before until")
+
+
+class ReplayReceipt(Receipt, frozen=True):
+    warning: str | None = None
+
+
+def at_once(outcome: Outcome) -> Receipt:
+    """For what needs no owner."""
+    return Receipt(str(uuid.uuid4()), outcome)
+
+
+async def skip(call: Call, ask: Skip) -> Receipt:
+    return await call.operations.command(call.task("endpoint"), commands.Skip(ask.event_id))
+
+
+async def test(call: Call, ask: Ask) -> Receipt:
+    plan, now = _plan(call), time.time()
+    name = plan.home.name
+    event = own_event(TEST_TYPE, {"endpoint": name}, str(uuid.uuid4()))
+    source = f"/endpoints/{name}"
+    message = Message(event.id.decode(), TEST_TYPE, source, None, None, now, event.body)
+    try:
+        async with open_webhook(plan.endpoint) as sender:
+            answer = await sender.send(message)
+    except TlsError as error:
+        raise Conflict(str(error)) from None
+    said = ": ".join(str(part) for part in (answer.status, answer.text) if part)
+    report = f"{message.id} {answer.outcome} after {1000 * (time.time() - now):,.0f} ms: {said}"
+    return at_once(Outcome(answer.outcome == "delivered", report))
+
+
+async def replay(call: Call, ask: Replay) -> ReplayReceipt:
+    plan, log = _plan(call), call.shared.store.log
+    warning = None
+    if not await history.reaches(log, plan.sources.topics, ask.since):
+        warning = "The log no longer reaches back that far: the replay starts at its oldest event."
+    if ask.dry_run:
+        count, whole = await history.count(log, plan, ask.since, ask.until or time.time())
+        message = f"Events to send again: {'' if whole else 'at least '}{count:,}. None was sent."
+        receipt = at_once(Outcome(True, message, count))
+    else:
+        action = commands.Replay(ask.since, ask.until, ask.new_ids)
+        receipt = await call.operations.command(plan.home, action)
+    return ReplayReceipt(receipt.id, receipt.outcome, warning)
+
+
+async def result(call: Call, ask: Ask) -> Receipt:
+    return await call.operations.receipt(call.path["id"])
+
+
+def _plan(call: Call) -> EndpointPlan:
+    task = call.operations.home_of(call.task("endpoint")).task
+    plan = call.gateway.plans.get(task)
+    if not isinstance(plan, EndpointPlan):
+        raise Conflict(f"this replica's file does not have {task.name} yet: ask another replica")
+    return plan
+
+
+def _common_routes(kind: Kind) -> Iterator[Route]:
+    def plain(verb: str, summary: str, action: TaskAction) -> Route:
+        async def send(call: Call, ask: Ask) -> Receipt:
+            return await call.operations.command(call.task(kind), action)
+
+        return Route("POST", f"{prefix}/{verb}", summary, send)
+
+    async def move(call: Call, ask: Move) -> Receipt:
+        return await call.operations.move(call.task(kind), ask.to)
+
+    async def forget(call: Call, ask: Ask) -> Receipt:
+        return await call.operations.forget(call.task(kind))
+
+    prefix = f"/{kind}s/{{name}}"
+    yield plain("pause", f"Stop the {kind} until it is resumed", commands.Pause())
+    yield plain("resume", f"Lift the {kind}'s pause", commands.Resume())
+    yield plain("retry", "Try again now", commands.Retry())
+    yield Route("POST", f"{prefix}/move", f"Hand the {kind}'s state to a new name or place", move)
+    yield Route("POST", f"{prefix}/forget", f"Delete the {kind}'s state", forget)
+
+
+ROUTES = [
+    *_common_routes("feed"),
+    *_common_routes("endpoint"),
+    Route("POST", "/endpoints/{name}/skip", "Make a failing event a dead letter", skip),
+    Route("POST", "/endpoints/{name}/test", f"Send one {TEST_TYPE} event", test),
+    Route("POST", "/endpoints/{name}/replay", "Send a span of the log again", replay),
+    Route("GET", "/commands/{id}", "Wait for the result of a queued command", result),
+]
