@@ -4,3 +4,4 @@ description: ThreadPage pull feeds to Kafka exactly once, and on to signed webho
 type: application
 version: 0.1.0
 appVersion: 0.1.0
+kubeVersion: ">=1.27.0-0"

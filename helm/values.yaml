@@ -62,6 +62,7 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  runbookUrl: docs/runbook.md  # the URL at which your team reads that page, for the alerts' links
 
 # ConfigMaps for Grafana's sidecar.
 dashboards:

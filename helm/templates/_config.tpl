@@ -10,7 +10,9 @@
 {{- end -}}
 {{- $folders := list -}}
 {{- range include "bridge.mounts" . | fromYamlArray -}}
-  {{- $folders = append $folders (trimSuffix "/" .mountPath) -}}
+  {{- if not (has .name (list "config" "tmp")) -}}
+    {{- $folders = append $folders (trimSuffix "/" .mountPath) -}}
+  {{- end -}}
 {{- end -}}
 {{- include "bridge.checkSection" (dict "section" $config "path" "config" "folders" $folders) -}}
 
@@ -44,15 +46,19 @@
       {{- fail (printf "%s is empty, which Helm would pass on as no TLS: write tls: true, or remove the key" $path) -}}
     {{- end -}}
   {{- else if hasSuffix "_file" $key -}}
-    {{- $mounted := false -}}
-    {{- range $.folders -}}
-      {{- $mounted = or $mounted (hasPrefix (print . "/") (print $value "/")) -}}
-    {{- end -}}
-    {{- if not $mounted -}}
-      {{- fail (printf "%s names a file that is not mounted: write /secrets/<name>/<key>, and list that Secret in extraSecrets" $path) -}}
+    {{- range $file := kindIs "slice" $value | ternary $value (list $value) -}}
+      {{- $mounted := false -}}
+      {{- range $.folders -}}
+        {{- $mounted = or $mounted (hasPrefix (print . "/") (print $file "/")) -}}
+      {{- end -}}
+      {{- if not $mounted -}}
+        {{- fail (printf "%s names a file that is not mounted: write /secrets/<name>/<key>, and list that Secret in extraSecrets" $path) -}}
+      {{- end -}}
     {{- end -}}
   {{- else if or $areHeaders (has $key $secrets) (and (eq $key "url") (regexMatch `\?|//[^/]*@` (toString $value))) -}}
     {{- fail (printf "%s may be a secret, and config becomes a ConfigMap: put it in a Secret, list that in extraSecrets, and write %s_file: /secrets/<name>/<key>" $path $key) -}}
+  {{- else if toString $value | replace "$${" "" | contains "${" -}}
+    {{- fail (printf "%s names an environment variable, and the pods are given none: write the value, or its *_file form if it is a secret" $path) -}}
   {{- end -}}
 {{- end -}}
 {{- end -}}

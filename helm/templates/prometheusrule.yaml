@@ -4,5 +4,5 @@ kind: PrometheusRule
 metadata:
   {{- include "bridge.metadata" (dict "root" . "labels" .Values.prometheusRule.labels) | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+  {{- .Files.Get "files/alerts.yaml" | replace "docs/runbook.md" .Values.prometheusRule.runbookUrl | trim | nindent 2 }}
 {{- end }}
