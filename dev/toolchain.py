@@ -7,11 +7,13 @@ so processes that ask at once share one download, and an interrupted one starts 
 import asyncio
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +35,13 @@ PROGRAMS = {  # by folder, each with its package
     "prometheus": {"prometheus": "prometheus 2.*"},
     "compose": {"docker-compose": "docker-compose 5.*"},
 }
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+FONTS = """<fontconfig>
+  <include ignore_missing="yes">/etc/fonts/fonts.conf</include>
+  <dir prefix="relative">usr/share/fonts</dir>
+  <cachedir prefix="relative">font-cache</cachedir>
+</fontconfig>
+"""
 
 
 class ToolError(Exception):
@@ -42,6 +51,12 @@ class ToolError(Exception):
 class _Java(NamedTuple):
     version: int
     home: str
+
+
+def chromium() -> Path:
+    """One of `BROWSERS` on PATH, or else the distribution's: conda-forge has none."""
+    found = next(filter(None, map(shutil.which, BROWSERS)), None)
+    return Path(found or _folder("chromium", "debian", _unpack_chromium) / "chromium")
 
 
 def conda(name: str, *specs: str) -> Path:
@@ -118,26 +133,56 @@ def _copy_dependencies(pom: Path, folder: Path) -> None:
 
 
 def _unpack_promtool(folder: Path) -> None:
-    """From the distribution's package, with package lists of its own so as to need no root."""
+    # Newer distributions give it a package of its own.
+    with _unpacked(
+        "promtool", "download", "?or(?exact-name(promtool),?exact-name(prometheus))"
+    ) as root:
+        folder.mkdir()
+        shutil.copy(root / "usr/bin/promtool", folder)
+
+
+def _unpack_chromium(folder: Path) -> None:
+    """With the libraries and the font that the machine lacks, and a script that finds them."""
+    only_fetch = ["install", "--download-only", "--reinstall", "--no-install-recommends"]
+    packages = ["chromium-headless-shell", "chromium-common", "fonts-dejavu-core"]
+    with _unpacked("chromium", *only_fetch, *packages) as root:
+        shutil.move(root, folder)
+    libraries = ":".join(sorted({str(library.parent) for library in folder.rglob("*.so*")}))
+    fonts = folder / "fonts.conf"
+    fonts.write_text(FONTS)
+    command = [
+        "env",
+        f"LD_LIBRARY_PATH={libraries}",
+        f"FONTCONFIG_FILE={fonts}",
+        str(folder / "usr/lib/chromium/chromium-headless-shell"),
+    ]
+    script = folder / "chromium"
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    script.chmod(0o755)
+
+
+@contextmanager
+def _unpacked(tool: str, *fetch: str) -> Iterator[Path]:
+    """The files of what `apt-get *fetch` downloads. Package lists of its own spare it root."""
     if not shutil.which("apt-get"):
-        raise ToolError("promtool is missing: install Prometheus, so that it is on PATH")
+        raise ToolError(f"{tool} is missing: install it, so that it is on PATH")
     with tempfile.TemporaryDirectory() as scratch:
-        apt = ["apt-get", "-qq", f"-oDir::State::Lists={scratch}", f"-oDir::Cache={scratch}"]
+        folders = [f"-oDir::{each}={scratch}" for each in ("State::Lists", "Cache")]
+        apt = ["apt-get", "-qq", "-oDebug::NoLocking=true", *folders]
+        Path(scratch, "archives/partial").mkdir(parents=True)
 
         def run(*command: str | Path) -> None:
             done = subprocess.run(
                 command, cwd=scratch, capture_output=True, text=True, timeout=FETCH_SECONDS
             )
             if done.returncode:
-                raise ToolError(f"promtool could not be fetched:\n{done.stderr}")
+                raise ToolError(f"{tool} could not be fetched. Put it on PATH.\n{done.stderr}")
 
         run(*apt, "update")
-        # Newer distributions give it a package of its own.
-        run(*apt, "download", "?or(?exact-name(promtool),?exact-name(prometheus))")
-        for package in Path(scratch).glob("*.deb"):
+        run(*apt, *fetch)
+        for package in list(Path(scratch).rglob("*.deb")):
             run("dpkg-deb", "--extract", package, "unpacked")
-        folder.mkdir()
-        shutil.copy(Path(scratch, "unpacked/usr/bin/promtool"), folder)
+        yield Path(scratch, "unpacked")
 
 
 def _inspect(program: Path) -> _Java:
@@ -156,6 +201,7 @@ def _inspect(program: Path) -> _Java:
 if __name__ == "__main__":
     jars("kafka")
     java()
+    chromium()
     program("promtool")
     for programs in PROGRAMS.values():
         for name in programs:
