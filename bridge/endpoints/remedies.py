@@ -19,6 +19,8 @@ def resume(name: str, dispatch: Dispatch) -> Outcome:
 
 
 def retry(name: str, dispatch: Dispatch) -> Outcome:
+    if dispatch.paused or dispatch.gone:
+        return Outcome(False, f"{name} is paused. Resume it first.")
     dispatch.breaker.held_until = 0.0
     return Outcome(
         True, f"{name} tries again now, with {dispatch.hurry():,} that were waiting for a retry."
@@ -31,6 +33,8 @@ def skip(name: str, dispatch: Dispatch, action: Skip) -> Outcome:
         matching = [each for each in owed if each.message.id == action.event_id]
     else:
         matching = [each for each in owed if each.spent or each.doubt]
+        if dispatch.paused or dispatch.gone:  # it sends nothing, so none is seen to fail
+            matching = matching or owed
     if not matching:
         what = "is not among the events that it holds" if action.event_id else "is failing"
         return Outcome(False, f"{name}: {action.event_id or 'no event'} {what}.")
@@ -49,6 +53,10 @@ async def replay(
     """Go back in the log, so that the replay keeps its order with what follows it."""
     if any(position.rerun for position in positions.values()):
         return refused(f"{context.id.name} is still in a replay. Wait for its end.")
+    if dispatch.parked:  # they would overtake the replay, and then be part of it
+        return refused(
+            f"{context.id.name} has events waiting for a retry. Retry or skip them first."
+        )
     starts, ends, log = dict[Partition, int](), dict[Partition, int](), context.store.log
     for topic in {partition.topic for partition in positions}:
         starts |= await log.offsets_at(topic, action.since)
@@ -65,6 +73,8 @@ async def replay(
                 )
                 position.next = min(start, position.first_needed)
                 position.owed, position.last = set(), None
+        if not any(position.rerun for position in positions.values()):
+            return Outcome(True, f"{context.id.name} has had no event from that time.")
         return Outcome(True, f"{context.id.name} is replaying.")
 
     return rewind

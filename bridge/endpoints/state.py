@@ -1,5 +1,6 @@
 """What an endpoint stores. Changing it changes the stored format."""
 
+import time
 from collections.abc import Iterator, Mapping
 
 import msgspec
@@ -11,6 +12,7 @@ from bridge.events import Message, fingerprint
 from bridge.store.seam import Partition
 
 KEY = "endpoint"
+_NOT_BEFORE = "not_before"
 _PARKED = "parked/"
 _ROOM_FOR_KEY = 1024
 
@@ -60,6 +62,18 @@ class _Parked(msgspec.Struct, omit_defaults=True):
     message: Message  # without its body, which follows in parts
     spent: tuple[SpentAttempt, ...] = ()
     due: float = 0.0
+
+
+def remains() -> dict[str, bytes | None]:
+    """What is left of a forgotten endpoint, so that its next "now" is no earlier than this."""
+    return {_NOT_BEFORE: b"%f" % time.time()}
+
+
+def load(state: Mapping[str, bytes], start: str, named_at: float) -> EndpointState:
+    if KEY in state:
+        return msgspec.json.decode(state[KEY], type=EndpointState)
+    now = max(named_at, float(state.get(_NOT_BEFORE, 0)))
+    return EndpointState(since=now if start == "now" else 0.0)
 
 
 def claims_of(endpoint: Endpoint) -> list[str]:

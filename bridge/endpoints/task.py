@@ -19,7 +19,7 @@ from bridge.endpoints.courier import Attempt, Courier
 from bridge.endpoints.dispatch import Dispatch
 from bridge.endpoints.follower import Follower
 from bridge.endpoints.sender import Answer
-from bridge.endpoints.state import KEY, EndpointState, claims_of, load_parked
+from bridge.endpoints.state import KEY, claims_of, load, load_parked
 from bridge.endpoints.webhook import open_webhook
 from bridge.filters import Filter
 from bridge.task import CLAIMS, PAUSED, Blocked, Commit, Condition, Context, RecentAttempt, TaskId
@@ -53,11 +53,7 @@ class EndpointTask:
         self._recent = recent
         self._on_attempt = on_attempt
         self._is_new = KEY not in context.state
-        self._state = (
-            EndpointState(since=named_at if endpoint.start == "now" else 0.0)
-            if self._is_new
-            else msgspec.json.decode(context.state[KEY], type=EndpointState)
-        )
+        self._state = load(context.state, endpoint.start, named_at)
         self._dispatch = Dispatch(endpoint, load_parked(context.state), sources.one_lane)
         self._dispatch.gone, self._dispatch.paused = self._state.gone, PAUSED in context.state
         self._dispatch.breaker.held_until = self._state.held_until

@@ -7,7 +7,7 @@ import time
 
 import structlog
 
-from bridge import commands, feeds
+from bridge import commands, endpoints, feeds
 from bridge.commands import Command, Outcome, Result, done, refused
 from bridge.runtime import moves
 from bridge.runtime.committer import Committer
@@ -15,7 +15,7 @@ from bridge.runtime.crew import Crew, Shared
 from bridge.runtime.inbox import to_record
 from bridge.runtime.state import SHARD
 from bridge.store.seam import StoreError
-from bridge.task import PAUSED, Blocked, Commit, TaskId
+from bridge.task import MOVING, PAUSED, Blocked, Commit, TaskId
 
 _DONE = "done/"
 
@@ -41,6 +41,9 @@ class Executor:
             if isinstance(command.action, commands.MoveIn):
                 raise  # a move that has begun is tried again
             step = refused(str(error))
+        except Exception:  # or it would end each owner in turn
+            log.exception("command failed", task=str(command.home.task))
+            step = refused("This is a fault of the gateway: see the log of the task's owner.")
         with self._committer.together():
             end = step()
             answer = to_record(Result(command.id, end) if isinstance(end, Outcome) else end)
@@ -63,6 +66,8 @@ class Executor:
                 return await moves.prepare(command, action, self._committer, store.log, topic)
             case commands.Forget():
                 return self._forget(task_id)
+            case commands.Pause() if MOVING in self._committer.state_of(task_id):
+                return refused(f"{task_id.name} is being moved. Pause it once it has arrived.")
             case commands.Pause():
                 return self._setting(task_id, {PAUSED: b"1"}, done(f"{task_id.name} is paused."))
         if task is None:
@@ -86,7 +91,7 @@ class Executor:
 
     def _forget(self, task: TaskId) -> commands.Effect:
         state = self._committer.state_of(task)
-        remains = feeds.remains_of(state) if task.kind == "feed" else {}
+        remains = feeds.remains_of(state) if task.kind == "feed" else endpoints.remains()
         message = f"{task.name} is forgotten. Whenever it is configured, it starts as a new one."
         return self._setting(task, dict.fromkeys(state) | remains, done(message))
 

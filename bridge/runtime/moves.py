@@ -40,15 +40,24 @@ async def prepare(
         case MoveOut(to):
             if CLAIMS not in state:
                 return step({}, Outcome(False, f"{here.task.name} has no state to move."))
-            return step({MOVING: command.id.encode()}, at(to, MoveIn(here)))
+            if state.get(MOVING, _mark(to)) != _mark(to):
+                return step({}, Outcome(False, f"{here.task.name} is already being moved."))
+            return step({MOVING: _mark(to)}, at(to, MoveIn(here)))
         case MoveIn(origin):
             theirs = (await read_shard(log, Partition(topic, origin.shard))).get(origin.task, {})
-            taken = theirs.pop(MOVING, None) == command.id.encode() and CLAIMS not in state
+            taken = theirs.pop(MOVING, None) == _mark(here) and CLAIMS not in state
             return step({**theirs} if taken else {}, at(origin, MoveEnd(here, taken)))
         case MoveEnd(to, taken=True):
             message = f"{to.task.name} goes on from where {here.task.name} was."
             return step(dict.fromkeys(state), Outcome(True, message))
         case MoveEnd(to):
-            ours = state.get(MOVING) == command.id.encode()
-            message = f"{to.task.name} has state of its own, so nothing was moved."
+            ours = state.get(MOVING) == _mark(to)
+            message = (
+                f"{to.task.name} has state of its own, so nothing was moved. To replace that, "
+                "take it out of the file, forget it, and move again."
+            )
             return step({MOVING: None} if ours else {}, Outcome(False, message))
+
+
+def _mark(target: Home) -> bytes:
+    return f"{target.task} {target.shard}".encode()

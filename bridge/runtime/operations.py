@@ -9,6 +9,7 @@ import msgspec
 
 from bridge import commands
 from bridge.commands import Action, Command, Home, Outcome, TaskId
+from bridge.config.values import NAME
 from bridge.runtime.crew import Shared
 from bridge.runtime.gateway import Gateway
 from bridge.runtime.plans import shard_of
@@ -59,6 +60,8 @@ class Operations:
         return await self._send(await self._stored(task), commands.Forget())
 
     async def move(self, old: TaskId, name: str) -> Receipt:
+        if not NAME.fullmatch(name):
+            raise Conflict("the new name must be 1 to 100 letters, digits, '.', '_' or '-'")
         new, plans = old._replace(name=name), self._gateway.plans
         origin = await self._stored(old)
         if new in plans:

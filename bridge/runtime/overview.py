@@ -1,6 +1,8 @@
 """The cluster as an operator sees it, from the status that its owners have committed."""
 
 import time
+from collections.abc import Iterator, Set
+from typing import cast
 
 import msgspec
 
@@ -14,6 +16,9 @@ _UNOWNED = Condition(
     "No replica runs it. Check that the replicas reach the store, and all have it in their file.",
 )
 _DEAD_LETTERS = "Replay or discard its dead letters: threadpage-bridge dead-letters list."
+_REMOVED = Condition(
+    "removed", "operator", "It has left dead letters. Discard them, or replay them with --to."
+)
 
 
 class TaskView(msgspec.Struct, frozen=True):
@@ -42,7 +47,16 @@ def overview(gateway: Gateway) -> list[TaskView]:
         else:
             condition = _UNOWNED if task in unowned else STARTING
             views.append(TaskView(*task, condition, None, None, _letters(gateway, task), []))
-    return views
+    return [*views, *_former_owners(gateway, {str(task) for task in (*gateway.plans, *fresh)})]
+
+
+def _former_owners(gateway: Gateway, present: Set[str]) -> Iterator[TaskView]:
+    """Dead letters stay under the name that their task had."""
+    for owner in gateway.shared.letters.owners() if gateway.shared else ():
+        kind, _, name = owner.partition("/")
+        if owner not in present and kind in ("feed", "endpoint"):
+            task = TaskId(cast(Kind, kind), name)
+            yield TaskView(*task, _REMOVED, None, None, _letters(gateway, task), [])
 
 
 def _letters(gateway: Gateway, task: TaskId) -> dict[str, float]:

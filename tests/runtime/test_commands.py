@@ -10,6 +10,7 @@ from bridge import commands
 from bridge.commands import TaskId
 from bridge.runtime import executor
 from bridge.runtime.operations import Conflict, NotFound, Operations
+from bridge.runtime.overview import overview
 from bridge.store.seam import Unavailable
 from tests.harness import gaps, ids, until
 from tests.kafka_admin import Admin
@@ -97,6 +98,7 @@ async def test_retry_sends_what_is_parked_at_once(rig, receiver):
     async with rig.running(endpoints={"hook": receiver.endpoint(retry_schedule=["9h"])}) as gateway:
         sent = rig.account.emit(3, note_id="n")
         await gateway.reads(3, "endpoint_parked_events", endpoint="hook")
+        assert "Retry or skip" in (await do(gateway, HOOK, commands.Replay(0))).message
         receiver.answer = 200
         await do(gateway, HOOK, commands.Retry())
         await receiver.has(sent)
@@ -254,3 +256,43 @@ async def test_a_forgotten_feed_starts_anew_with_a_gap_and_unblocks_its_successo
         await gateway.in_state("blocked", feed="new")
         await operate(gateway).forget(NOTES)
         await gateway.in_state("running", feed="new")
+
+
+async def test_a_command_that_meets_a_fault_is_refused_and_ends_no_replica(rig, monkeypatch):
+    monkeypatch.setattr("bridge.feeds.FeedTask.obey", lambda *_: 1 / 0)
+    async with rig.running() as gateway:
+        assert "fault of the gateway" in (await do(gateway, NOTES, commands.Retry())).message
+        sent = rig.account.emit()
+        assert ids(await rig.published(1)) == sent
+
+
+async def test_a_task_is_moved_to_one_valid_name_at_a_time(rig):
+    async with rig.running() as gateway:
+        with pytest.raises(Conflict, match="letters, digits"):
+            await operate(gateway).move(NOTES, "team/notes")
+        receipts = await asyncio.gather(*(operate(gateway).move(NOTES, name) for name in "bc"))
+    assert sorted(receipt.outcome.ok for receipt in receipts) == [False, True]
+    assert len([key for key in await rig.latest("state") if key.endswith("/feed")]) == 1
+
+
+async def test_a_forgotten_endpoint_starts_from_that_moment(rig, receiver):
+    async with rig.running(endpoints={"hook": receiver.endpoint()}) as gateway:
+        await receiver.has(sent := rig.account.emit(3, note_id="n"))
+        await operate(gateway).forget(HOOK)
+        await receiver.has(later := rig.account.emit(note_id="n"))
+    assert receiver.delivered == sent + later
+
+
+async def test_the_dead_letters_of_a_renamed_endpoint_still_show_and_can_be_replayed(rig, receiver):
+    receiver.answer, endpoint = 400, receiver.endpoint(retry_schedule=[])
+    async with rig.running(endpoints={"hook": endpoint}) as gateway:
+        sent = rig.account.emit()
+        await gateway.reads(1, "endpoint_dead_letters", endpoint="hook")
+        await operate(gateway).move(HOOK, "other")
+    receiver.answer = 200
+    async with rig.running(endpoints={"other": endpoint}) as gateway:
+        await until(
+            lambda: [v.name for v in overview(gateway.gateway) if v.condition.who] == ["hook"]
+        )
+        assert (await operate(gateway).replay_letters(HOOK, None, to="other")).outcome.count == 1
+        await receiver.has(sent)
