@@ -69,6 +69,8 @@ def test_an_inline_secret_is_refused_without_being_shown(path, value):
         ({"config": {"kafka": KAFKA | {"tls": None}}}, "write tls: true"),
         ({"config": {"listen": "0.0.0.0:9000"}}, "set listen.host and listen.port"),
         ({"terminationGracePeriodSeconds": 16}, "must be above 16"),
+        ({"config": {"name": "${NAME}"}}, "variable"),
+        ({"config": {"admin_token_file": "/tmp/token"}}, "admin_token_file"),
         ({"replicaCount": 3}, "replicaCount"),
         ({"listen": {"port": 99999}}, "listen/port"),
     ],
@@ -101,6 +103,12 @@ def test_the_network_policy_opens_the_ports_that_the_configuration_names():
     egress = by_kind(example("managed-kafka"))["NetworkPolicy"]["spec"]["egress"]
     ports = {each["port"] for rule in egress for each in rule.get("ports", [])}
     assert ports == {53, 443, 9092, 8443}
+
+
+def test_runbook_links_can_point_to_a_teams_own_copy():
+    rules = rendered(prometheusRule={"enabled": True, "runbookUrl": "https://wiki.example/r"})
+    assert "https://wiki.example/r#" in str(rules["PrometheusRule"])
+    assert "docs/runbook.md" not in str(rules["PrometheusRule"])
 
 
 def test_alerts_and_dashboards_arrive_unchanged():
