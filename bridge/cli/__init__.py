@@ -4,7 +4,10 @@ from importlib import import_module
 
 import click
 
-COMMANDS = ("run", "demo", "simulate", "receive", "check", "tail", "kafka")
+COMMANDS = (
+    *("run", "demo", "simulate", "receive", "check", "tail", "kafka"),
+    *("status", "feeds", "endpoints", "dead-letters"),
+)
 
 
 class _BadConfiguration(click.ClickException):

@@ -36,7 +36,7 @@ _NO_LIMITS = {"calls_per_minute": 100_000, "token_calls_per_minute": 100_000}
 @click.option("--kafka", metavar="HOST:PORT", help="Publish to this Kafka, not the embedded store.")
 @click.option("--seconds", type=Between(0), metavar="N", help="End after N seconds of traffic.")
 @click.option("--rate", type=Between(0, 5_000, min_open=True), default=2, help="Events a second.")
-@click.option("--listen", metavar="HOST:PORT", help="Where to serve health and metrics.")
+@click.option("--listen", metavar="HOST:PORT", help="Where to serve the console and metrics.")
 def demo(kafka: str | None, seconds: float | None, rate: float, listen: str | None) -> None:
     """Watch simulated events pass through the gateway. Needs no token."""
     from bridge.cli.process import configure_logging, run_until_signal

@@ -48,7 +48,7 @@ _OPTIONS = (
     click.option(
         "--listen",
         metavar="HOST:PORT",
-        help="Where health and metrics are served. Default: 127.0.0.1:8080.",
+        help="Where the console, health and metrics are served. Default: 127.0.0.1:8080.",
     ),
 )
 

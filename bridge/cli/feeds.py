@@ -1,0 +1,18 @@
+"""`feeds`: each command is carried out by the feed's owner, whichever replica is asked."""
+
+import click
+
+from bridge.cli.verbs import add_verbs
+
+
+@click.group()
+def feeds() -> None:
+    """Pause, resume, retry, move or forget a feed."""
+
+
+add_verbs(
+    feeds,
+    "feed",
+    resuming="Lift the feed's pause, here and at ThreadPage.",
+    forgetting="Its cursor is lost, and so are the events that it has not read.",
+)
