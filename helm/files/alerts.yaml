@@ -129,14 +129,12 @@ groups:
           summary: Events have waited over 15 minutes for endpoint {{ $labels.endpoint }}.
           runbook_url: docs/runbook.md#backlog-ageing
 
-      # For an endpoint, while any are kept. For a feed, for an hour after each, as with gaps.
+      # Lasts until they are replayed or discarded.
       - alert: BridgeDeadLetters
         expr: |
           max by (namespace, job, feed, endpoint) (
             max_over_time(bridge_endpoint_dead_letters[2m]) > 0
-            or increase(bridge_events_unpublishable_total[1h]) > 0
-            or max_over_time(bridge_events_unpublishable_total[1h]) > 0
-              unless last_over_time(bridge_events_unpublishable_total[10m] offset 1h)
+            or max_over_time(bridge_feed_dead_letters[2m]) > 0
           )
         labels:
           severity: warning

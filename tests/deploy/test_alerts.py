@@ -116,10 +116,10 @@ CASES = [
           endpoint("state", state="paused_by_operator")),
 
     fires("DeadLetters", ENDPOINT, "between owners", 4, *moving(endpoint, "dead_letters")),
-    fires("DeadLetters", FEED, "first seen at 1", 1, feed("dead_letters_total")),
-    fires("DeadLetters", FEED, "counted later", 91, feed("dead_letters_total", "1x89 2x9")),
+    fires("DeadLetters", FEED, "between owners", 4, *moving(feed, "dead_letters")),
+    fires("DeadLetters", FEED, "still kept", 91, feed("dead_letters", "1x99")),
     quiet("DeadLetters", "dealt with", 90,
-          endpoint("dead_letters", "3x9 0x99"), feed("dead_letters_total")),
+          endpoint("dead_letters", "3x9 0x99"), feed("dead_letters", "3x9 0x99")),
 
     fires("ConfigRefused", {}, "on one replica", 6,
           metric("config_refused", ALWAYS), metric("config_refused", "0x9", on="b")),
