@@ -1,7 +1,7 @@
 // The token lives in this tab's sessionStorage, and leaves it only in a header to the gateway.
 
 const TIMEOUT_MS = 30_000;
-const QUEUED_POLLS = 60;
+const QUEUED_POLLS = 5; // the gateway holds each for up to 10 s
 
 export class Refused extends Error {}
 
@@ -10,8 +10,6 @@ export const token = {
   set: (value) => sessionStorage.setItem("token", value),
   forget: () => sessionStorage.removeItem("token"),
 };
-
-export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** A GET, or with a body a POST. */
 export async function call(path, body) {
@@ -42,12 +40,11 @@ export async function status() {
   return { ...last, tasks };
 }
 
-/** The command's outcome, or null if it is still queued after a minute. */
+/** The command's receipt. It has no outcome if it is still queued after a minute. */
 export async function command(path, body) {
-  let { id, outcome } = await call(path, body);
-  for (let polls = 0; !outcome && polls < QUEUED_POLLS; polls++) {
-    await sleep(1000);
-    ({ outcome } = await call(`commands/${id}`));
+  const receipt = await call(path, body);
+  for (let polls = 0; !receipt.outcome && polls < QUEUED_POLLS; polls++) {
+    receipt.outcome = (await call(`commands/${receipt.id}`)).outcome;
   }
-  return outcome;
+  return receipt;
 }

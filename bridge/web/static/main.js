@@ -26,7 +26,7 @@ const act = {
     await act.order(task, "replay", { since, new_ids: form.has("new_ids") });
   },
 
-  viewEvent: (event) => ask(`Event ${event.id}`, views.body(event.body)),
+  viewEvent: (event) => ask(`Event ${event.id}`, views.event(event)),
 
   viewLetter: ({ id, event_id }) =>
     api.call(`dead-letters/${encodeURIComponent(id)}`).then(
@@ -51,8 +51,8 @@ const act = {
 async function command(path, body) {
   notify("Waiting for the replica that runs it…", "waiting");
   try {
-    const outcome = await api.command(path, body);
-    if (outcome) notify(outcome.message, outcome.ok ? "good" : "bad");
+    const { outcome, warning } = await api.command(path, body);
+    if (outcome) notify(`${outcome.message} ${warning ?? ""}`, outcome.ok && !warning ? "good" : "bad");
     else notify("Still queued: no replica has taken the command yet.", "bad");
   } catch (error) {
     notify(error.message, "bad");
@@ -93,7 +93,7 @@ function draw() {
   const { status, letters, events } = data;
   const focused = document.activeElement;
   if (status) {
-    render($("#freshness"), `${status.replica} · updated ${views.clock(status.time)}`);
+    render($("#freshness"), `${status.replica ?? "starting"} · updated ${views.clock(status.time)}`);
     render($("#attention"), views.attention(status, list("attention")));
     render($("#feeds"), views.tasks("feed", status, list("feeds"), act));
     render($("#endpoints"), views.tasks("endpoint", status, list("endpoints"), act));
@@ -156,5 +156,5 @@ takeTokenFromAddress();
 if (!api.token.get()) askForToken();
 for (;;) {
   if (!document.hidden) await refresh();
-  await api.sleep(REFRESH_MS);
+  await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
 }

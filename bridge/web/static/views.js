@@ -82,7 +82,7 @@ function problem(title, { who, advice, error, manage_url: url, diagnostic_id: di
 
 function state({ condition: { state, who, error } }) {
   const tone = state === "running" ? "good" : who ? "bad" : "warn";
-  return h("div", {}, badge(state, tone), muted(error));
+  return h("div", {}, badge(state, tone), !who && muted(error)); // or its card has it
 }
 
 function controls(task, { order, replay }) {
@@ -141,7 +141,7 @@ export function attempts(status, { filter, shown, showMore }) {
       Outcome: ({ status, outcome }) =>
         badge(`${status ?? ""} ${outcome}`.trim(), status >= 200 && status < 300 ? "good" : "bad"),
       Took: (each) => `${number(Math.round(each.seconds * 1000))} ms`,
-      Answer: (each) => code(each.answer),
+      Answer: (each) => each.answer && code(each.answer),
     }, "No attempts yet."),
     more(all.length - shown, "attempts", showMore),
   ];
@@ -175,7 +175,13 @@ export const letters = ({ items, total, next_cursor: next }, onFirstPage, act) =
     next && button("Next page", "of dead letters", () => act.turnTo(next))),
 ];
 
-export const body = (text) => h("pre", { tabindex: "0" }, text);
+const body = (text) => h("pre", { tabindex: "0" }, text);
+
+export const event = (event) => [
+  muted(`${event.feed} · ${event.type} · ${counted(event.size, "byte")}`),
+  body(event.body),
+  muted(event.truncated && "This is its beginning. threadpage-bridge tail prints it whole."),
+];
 
 export const letter = (letter) => [
   muted(`${letter.task} · ${words(letter.reason)} · ${counted(letter.size, "byte")}`),
@@ -183,7 +189,7 @@ export const letter = (letter) => [
   table(letter.attempts, (each) => each.time, {
     Time: (each) => clock(each.time),
     Status: (each) => number(each.status),
-    Answer: (each) => code(each.answer),
+    Answer: (each) => each.answer && code(each.answer),
   }, "It was never sent."),
 ];
 
