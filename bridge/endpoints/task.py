@@ -129,7 +129,7 @@ class EndpointTask:
             "oldest_event_age_seconds": max(0.0, time.time() - oldest) if oldest else 0.0,
             "in_flight_requests": dispatch.in_flight,
             "parked_events": len(dispatch.parked),
-            "replaying": any(each.rerun for each in self._follower.positions.values()),
+            "replaying": int(any(each.rerun for each in self._follower.positions.values())),
         }
 
     def _filter(self) -> Filter:
