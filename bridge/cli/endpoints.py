@@ -1,6 +1,7 @@
 """`endpoints`: a command lives in the gateway, so leaving its progress bar does not stop it."""
 
 import time
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -15,20 +16,15 @@ POLL_SECONDS = 0.5
 _MOVING_STATES = ("starting", "running", "rate_limited")
 
 
-class Moment(click.ParamType):
-    name = "when"
+def when(value: str) -> float:
+    from bridge.config.values import parse_duration
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        from bridge.config.values import parse_duration
-
-        try:
-            if value.endswith(tuple("smhd")):  # a bare number could be a date or a duration
-                return max(0.0, time.time() - parse_duration(value))
-            if "-" in value:
-                return datetime.fromisoformat(value).timestamp()
-        except (ValueError, OverflowError):
-            pass
-        self.fail("write how long ago, like 2h, or a time, like 2027-01-31T14:00Z", param, ctx)
+    with suppress(ValueError, OverflowError):
+        if value.endswith(tuple("smhd")):  # a bare number could be a date or a duration
+            return max(0.0, time.time() - parse_duration(value))
+        if "-" in value:
+            return datetime.fromisoformat(value).timestamp()
+    raise click.BadParameter("write how long ago, like 2h, or a time, like 2027-01-31T14:00Z")
 
 
 @click.group()
@@ -63,8 +59,8 @@ def test(remote: Remote, name: str) -> None:
 
 @endpoints.command()
 @click.argument("name")
-@click.option("--since", type=Moment(), required=True, help="Such as 2h or 2027-01-31T14:00Z.")
-@click.option("--until", type=Moment(), help="Default: now.")
+@click.option("--since", type=when, required=True, help="Such as 2h or 2027-01-31T14:00Z.")
+@click.option("--until", type=when, help="Default: now.")
 @click.option("--new-ids", is_flag=True, help="For a receiver that drops IDs it has seen.")
 @click.option("--dry-run", is_flag=True, help="Count the events, and send none.")
 @click.option("--wait/--no-wait", default=True, help="Follow the replay to its end (the default).")
@@ -91,7 +87,7 @@ def _follow(client: Client, name: str) -> None:
                 continue  # reported before the replay
             if state not in _MOVING_STATES:
                 raise click.ClickException(
-                    f"the endpoint is {plain(state)}: the replay goes on when it does. See `status`."
+                    f"the endpoint is {plain(state)}: the replay waits with it. See `status`."
                 )
             if state != "starting" and not figures.get("replaying"):
                 return
