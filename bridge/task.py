@@ -27,6 +27,7 @@ class Commit:
     records: dict[Partition, Sequence[Record]] = field(default_factory=dict)
     state: dict[str, bytes | None] = field(default_factory=dict)  # None deletes the key
     then: Callable[[], None] | None = None  # called once it is durable
+    unhurried: bool = False  # it may wait a moment, to share its transaction with more
 
 
 class Condition(msgspec.Struct, frozen=True, omit_defaults=True):

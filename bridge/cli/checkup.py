@@ -8,21 +8,22 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import aclosing
 from typing import NamedTuple
 from uuid import uuid4
 
-import aiohttp
 from pydantic import SecretStr
 
 from bridge.config import Config, Feed, Limits, Tls
 from bridge.feeds.conditions import condition_of
+from bridge.http import Pools
 from bridge.metrics import Metrics
 from bridge.store import open_log
 from bridge.store.kafka import Finding, diagnose
 from bridge.store.seam import StoreError
 from bridge.store.sqlite.database import path_of
 from bridge.store.topics import OwnTopics
-from bridge.threadpage import Client, Failure, Scheduler, open_session
+from bridge.threadpage import Client, Failure, Scheduler
 from bridge.threadpage.budget import STEADY_SHARE
 from bridge.threadpage.failure import UNREACHABLE
 from bridge.tls import TlsError, client_context
@@ -52,9 +53,9 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
     probes = defaultdict(list)
     for probe in _probes(config.feeds.values()):
         probes[probe.feed.account].append(probe)
-    async with open_session() as session:
+    async with aclosing(Pools()) as pools:
         for name, account in config.accounts.items():
-            async for finding in _examine_account(session, account.limits, probes[name]):
+            async for finding in _examine_account(pools, account.limits, probes[name]):
                 yield finding
 
 
@@ -99,13 +100,13 @@ def _probes(feeds: Iterable[Feed]) -> Iterator[_Probe]:
 
 
 async def _examine_account(
-    session: aiohttp.ClientSession, limits: Limits, probes: Sequence[_Probe]
+    pools: Pools, limits: Limits, probes: Sequence[_Probe]
 ) -> AsyncIterator[Finding]:
     scheduler = Scheduler(spare_limits(limits, [probe.feed.token for probe in probes]))
     metrics = Metrics()
     unreachable = False
     for subject, feed in probes:
-        client = Client(session, scheduler, metrics, feed.account, feed.api_url, feed.token)
+        client = Client(pools, scheduler, metrics, feed.account, feed.api_url, feed.token)
         if unreachable:
             yield Finding("error", f"{subject}: not checked, as ThreadPage is unreachable")
         elif hold := client.hold():

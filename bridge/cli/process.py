@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import gc
 import logging
 import platform
 import signal
@@ -27,6 +28,8 @@ def run_until_signal(main: Callable[[asyncio.Event], Awaitable[T]]) -> T:
         return await main(stop)
 
     _return_large_buffers()
+    gc.freeze()  # what was imported stays, so no collection need look at it again
+    gc.set_threshold(20_000)  # records come by the thousand, and form no cycles
     if sys.platform == "win32":
         return asyncio.run(with_signals())
     import uvloop

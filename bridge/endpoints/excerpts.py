@@ -31,13 +31,11 @@ class Scrubber:
         longest_first = sorted(forms, key=len, reverse=True)
         self._secret = re.compile(b"|".join(map(re.escape, longest_first)))
         self._longest = len(longest_first[0])
-        self.needed_bytes = EXCERPT_BYTES + self._longest
-        """Enough to recognise a secret that starts in the excerpt and ends after it."""
 
     def excerpt(self, body: bytes, *, whole: bool) -> str:
         # A body that was cut off may end in a part of a secret, which no search would find.
         end = min(EXCERPT_BYTES, len(body) if whole else max(0, len(body) - self._longest))
-        for match in self._secret.finditer(body):
+        for match in self._secret.finditer(body, 0, end + self._longest):
             if match.start() < end < match.end():
                 end = match.end()
         text = self._secret.sub(_HIDDEN, body[:end])[:EXCERPT_BYTES].decode(errors="ignore")

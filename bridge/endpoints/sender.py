@@ -1,10 +1,16 @@
 """What an endpoint task needs of whatever carries its messages. A failure is an outcome."""
 
+import time
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from typing import Literal, Protocol
 
 import msgspec
 
 from bridge.events import Message
+from bridge.http import Response
+
+LONGEST_RETRY_AFTER = 3_600.0
 
 Outcome = Literal[
     "delivered",
@@ -12,6 +18,13 @@ Outcome = Literal[
     "unavailable",  # looks like an outage: no answer, 429, 502, 503 or 504
     "gone",  # 410: the receiver asks for nothing more
 ]
+_OUTCOMES: dict[int, Outcome] = {
+    410: "gone",
+    429: "unavailable",
+    502: "unavailable",
+    503: "unavailable",
+    504: "unavailable",
+}
 
 
 class Answer(msgspec.Struct, frozen=True, gc=False):
@@ -24,3 +37,21 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
 class Sender(Protocol):
     async def send(self, message: Message) -> Answer:
         """One attempt, within a deadline."""
+
+
+def failure_of(response: Response, text: str) -> Answer:
+    outcome = _OUTCOMES.get(response.status, "rejected")
+    return Answer(outcome, response.status, text, _retry_after(response.retry_after))
+
+
+def _retry_after(value: str) -> float | None:
+    """From a number of seconds or an HTTP date. None if it is neither, or asks for no wait."""
+    try:
+        if value[:1].isdigit():
+            seconds = float(value)
+        else:
+            moment = parsedate_to_datetime(value)
+            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return None
+    return min(seconds, LONGEST_RETRY_AFTER) if seconds > 0 else None

@@ -50,7 +50,7 @@ class Poller:
         """Queue the page's commit. True if more is waiting."""
         moved = self.current.move_to(page.cursor, time.time())
         if page.events:
-            self._publisher.publish(page.events)
+            self._publisher.publish(page.events, has_more=page.has_more)
         elif self._unstored_seconds() > QUIET_CURSOR_SECONDS:
             self._publisher.save()
         return page.has_more and (moved or bool(page.events))

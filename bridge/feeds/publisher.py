@@ -51,7 +51,7 @@ class Publisher:
     def save(self) -> None:
         self._queue(Commit(state={CLAIMS: self._claims()}))
 
-    def publish(self, page: Sequence[Event | Unusable]) -> None:
+    def publish(self, page: Sequence[Event | Unusable], *, has_more: bool = False) -> None:
         events, unusable = self._sorted_out(page)
         fresh, remembered = self._repeats.admit(events, time.time())
         repeated = len(events) - len(fresh)
@@ -64,7 +64,7 @@ class Publisher:
                 name = _name(event)
                 self._context.log.error("dead letter", event_id=name, reason=event.reason)
 
-        commit = Commit(state=remembered, then=count)
+        commit = Commit(state=remembered, then=count, unhurried=has_more)
         if unusable:
             commit.records[Partition(self._context.topics.dead_letters, 0)] = [
                 record for event in unusable for record in self._letter(event)

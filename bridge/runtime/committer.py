@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from bridge.concurrency import within
 from bridge.events import Record
 from bridge.metrics import Metrics
 from bridge.runtime.state import States, to_record
@@ -20,6 +21,7 @@ from bridge.task import Commit, TaskId
 
 QUEUE_BYTES = 4 * 2**20  # past this, tasks fetch nothing more
 TRANSACTION_BYTES = 2 * 2**20  # past this, a transaction takes no further commit
+LINGER_SECONDS = 0.05
 _BYTES_PER_RECORD = 256  # beside its value
 
 
@@ -47,7 +49,7 @@ class Committer:
         self._suspects = suspects
         self._metrics = metrics
         self._queue: deque[_Queued] = deque()
-        self._queued_bytes = self._durable_bytes = 0  # both only grow
+        self._queued_bytes = self._hurried_bytes = self._durable_bytes = 0  # these only grow
         self._joining: bool | None = None  # inside `together`: whether one has been queued
         self._work = asyncio.Event()
         self._progress = asyncio.Event()
@@ -72,7 +74,10 @@ class Committer:
         if self._joining is False:
             self._joining = True
         self._queued_bytes += size
-        self._work.set()
+        if not commit.unhurried:
+            self._hurried_bytes = self._queued_bytes
+        if not commit.unhurried or len(self._queue) == 1 or self._pending() >= TRANSACTION_BYTES:
+            self._work.set()
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -89,7 +94,7 @@ class Committer:
             await self._progress.wait()
 
     async def room(self) -> None:
-        while self._queued_bytes - self._durable_bytes > QUEUE_BYTES:
+        while self._pending() > QUEUE_BYTES:
             await self._progress.wait()
 
     async def run(self) -> None:
@@ -97,10 +102,22 @@ class Committer:
         while True:
             await self._work.wait()
             self._work.clear()
-            while self._queue and self.is_owner():
+            while self._queue:
+                await within(LINGER_SECONDS, self._worth_committing())
+                if not self.is_owner():
+                    break
                 await self._commit(self._take())
                 self._progress.set()
                 self._progress.clear()
+
+    async def _worth_committing(self) -> None:
+        """A transaction costs as much as several hundred events, so a backlog shares few."""
+        while self._durable_bytes >= self._hurried_bytes and self._pending() < TRANSACTION_BYTES:
+            self._work.clear()
+            await self._work.wait()
+
+    def _pending(self) -> int:
+        return self._queued_bytes - self._durable_bytes
 
     def _take(self) -> list[_Queued]:
         taken = [first := self._queue.popleft()]

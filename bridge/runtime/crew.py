@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-import aiohttp
 import structlog
 
 from bridge.dead_letters import LetterIndex
+from bridge.http import Pools
 from bridge.metrics import Metrics
 from bridge.runtime.inbox import Inbox
 from bridge.runtime.plans import OnAttempt, Plan, Resources
@@ -32,7 +32,7 @@ class Shared:
     survey: StoreSurvey
     letters: LetterIndex
     inbox: Inbox
-    session: aiohttp.ClientSession
+    pools: Pools
     metrics: Metrics
     on_attempt: OnAttempt
 
@@ -46,7 +46,7 @@ class Crew:
         self._writer = writer
         self._suspects = suspects
         self._group = group
-        self._resources = Resources(shared.session, writer, shared.on_attempt)
+        self._resources = Resources(shared.pools, writer, shared.on_attempt)
         self._workers: dict[TaskId, tuple[Plan, Worker]] = {}
 
     async def follow(self, plans: Mapping[TaskId, Plan]) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
+from contextlib import aclosing
 
 import structlog
 
@@ -10,6 +11,7 @@ from bridge.backoff import Backoff
 from bridge.concurrency import first_cause, race, within
 from bridge.config import Config
 from bridge.dead_letters import LetterIndex
+from bridge.http import Pools
 from bridge.metrics import Metrics, Reading
 from bridge.runtime import status
 from bridge.runtime.crew import Shared
@@ -23,7 +25,6 @@ from bridge.store.scan import follow
 from bridge.store.seam import Refused, StoreError
 from bridge.store.topics import OwnTopics
 from bridge.task import TaskId
-from bridge.threadpage import open_session
 
 SHUTDOWN_SECONDS = 15.0
 WAIT_FOR_STORE = Backoff(first=0.25, longest=5.0)
@@ -94,7 +95,7 @@ class Gateway:
                 self._host = self.shared = None
 
     async def _with_store(self, replica: str) -> None:
-        async with open_store(self.config) as store, open_session() as session:
+        async with open_store(self.config) as store, aclosing(Pools()) as pools:
             await store.prepare()
             topics, log = OwnTopics(self.config.name), store.log
             self.shared = shared = Shared(
@@ -105,7 +106,7 @@ class Gateway:
                 survey=StoreSurvey(store, topics, lambda task: task in self.plans),
                 letters=LetterIndex(log, topics.dead_letters),
                 inbox=Inbox(store, topics.commands),
-                session=session,
+                pools=pools,
                 metrics=self.metrics,
                 on_attempt=self._on_attempt,
             )

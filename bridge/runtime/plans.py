@@ -9,12 +9,12 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-import aiohttp
 import msgspec
 
 from bridge.config import Config, Endpoint, Feed, Limits
 from bridge.endpoints import Attempt, EndpointTask, Sources
 from bridge.feeds import FeedTask
+from bridge.http import Pools
 from bridge.task import Commit, Context, Task, TaskId, Writer
 from bridge.threadpage import Client, Scheduler
 from bridge.threadpage.scheduler import Hold
@@ -28,10 +28,8 @@ OnAttempt = Callable[[Attempt], None] | None
 class Resources:
     """What the tasks of one opening of a shard are built with."""
 
-    def __init__(
-        self, session: aiohttp.ClientSession, writer: Writer, on_attempt: OnAttempt
-    ) -> None:
-        self.session = session
+    def __init__(self, pools: Pools, writer: Writer, on_attempt: OnAttempt) -> None:
+        self.pools = pools
         self.on_attempt = on_attempt
         self.recent: dict[TaskId, deque[Attempt]] = defaultdict(lambda: deque(maxlen=RECENT))
         self._writer = writer
@@ -64,7 +62,7 @@ class FeedPlan:
         feed = self.feed
         scheduler = resources.scheduler(feed.account, self.limits)
         client = Client(
-            resources.session, scheduler, context.metrics, feed.account, feed.api_url, feed.token
+            resources.pools, scheduler, context.metrics, feed.account, feed.api_url, feed.token
         )
         return FeedTask(context, feed, client)
 

@@ -3,9 +3,9 @@
 Plain rules that are handed the time; `scheduler` waits on them.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
+from functools import cache
 from typing import NamedTuple
 
 from bridge.config import Limits
@@ -22,7 +22,7 @@ LONGEST_POLL = 25
 UNWATCHED_SECONDS = 8  # how long a feed should go without a poll when feeds share the slots
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     READ = auto()
     WAIT = auto()  # a long poll
     WRITE = auto()
@@ -48,12 +48,11 @@ class Pace:
         self._interval = 60 / (per_minute * STEADY_SHARE)
         self._slack = (burst - 1) * self._interval
         self._full_at = now + max(0, burst - OPENING_CALLS) * self._interval
-
-    def ready_at(self) -> float:
-        return self._full_at - self._slack
+        self.ready_at = self._full_at - self._slack
 
     def spend(self, now: float) -> None:
         self._full_at = max(self._full_at, now) + self._interval
+        self.ready_at = self._full_at - self._slack  # any hold has passed
 
 
 class Budget:
@@ -61,30 +60,30 @@ class Budget:
         self.limits = limits
         self._opened_at = now
         self._paces: dict[Scope, Pace] = {}
-        self._holds: dict[Scope, float] = {}
-        self._running: dict[Kind, int] = defaultdict(int)
+        self._paces_of = cache(lambda call: [self._pace(scope) for scope in scopes_of(call)])
+        self._running = self._waiting = 0
 
     def has_slot(self, call: Call) -> bool:
-        if call.kind is Kind.WAIT and self._running[Kind.WAIT] >= self._waiting_slots():
+        if call.kind is Kind.WAIT and self._waiting >= self._waiting_slots():
             return False
-        return sum(self._running.values()) < self.limits.calls_at_once
+        return self._running < self.limits.calls_at_once
 
     def ready_at(self, call: Call) -> float:
-        return max(
-            max(self._pace(scope).ready_at(), self._holds.get(scope, 0.0))
-            for scope in scopes_of(call)
-        )
+        return max([pace.ready_at for pace in self._paces_of(call)])
 
     def start(self, call: Call, now: float) -> None:
-        self._running[call.kind] += 1
-        for scope in scopes_of(call):
-            self._pace(scope).spend(now)
+        self._running += 1
+        self._waiting += call.kind is Kind.WAIT
+        for pace in self._paces_of(call):
+            pace.spend(now)
 
     def finish(self, call: Call) -> None:
-        self._running[call.kind] -= 1
+        self._running -= 1
+        self._waiting -= call.kind is Kind.WAIT
 
     def hold(self, scope: Scope, until: float) -> None:
-        self._holds[scope] = max(until, self._holds.get(scope, 0.0))
+        pace = self._pace(scope)
+        pace.ready_at = max(pace.ready_at, until)
 
     def poll_wait(self, feeds: int) -> int:
         """How long a poll may wait, so that all of the account's feeds get their turn."""

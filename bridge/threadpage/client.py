@@ -1,19 +1,20 @@
 """Calls to ThreadPage with one token. Each waits for its turn, has a deadline, and never raises."""
 
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import asyncio
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from importlib.metadata import version
+from functools import cache, partial
 from typing import Annotated, TypeVar
+from urllib.parse import quote
 
-import aiohttp
 import msgspec
 import orjson
 from pydantic import SecretStr
 from yarl import URL
 
 from bridge.events import fingerprint
+from bridge.http import HttpError, Pools, Response, header_lines
 from bridge.metrics import Metrics
 from bridge.threadpage.budget import Call, Kind, Scope
 from bridge.threadpage.failure import INVALID_ANSWER, UNREACHABLE, Failure, parse_failure
@@ -24,22 +25,14 @@ T = TypeVar("T")
 
 ANSWER_SECONDS = 15.0  # ThreadPage ends a call after 10 s; a poll's wait comes on top
 _BUSY_SECONDS = 1.0  # after a 429 that does not say how long
-
-
-def open_session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),  # the schedulers bound the calls
-        cookie_jar=aiohttp.DummyCookieJar(),
-        headers={"User-Agent": f"threadpage-bridge/{version('threadpage-bridge')}"},
-    )
+_PLAIN = re.compile(r"[A-Za-z0-9_.~-]*").fullmatch
 
 
 def subscription_request(event_types: Sequence[str]) -> str:
     return orjson.dumps({"kind": "pull", "event_types": event_types}).decode()
 
 
-@dataclass(frozen=True)
-class Answered:
+class Answered(msgspec.Struct, frozen=True):
     page: Page
     early: bool  # it came before the wait that was asked for had passed
 
@@ -55,45 +48,53 @@ class _Created(msgspec.Struct):
 class Client:
     def __init__(
         self,
-        session: aiohttp.ClientSession,
+        pools: Pools,
         scheduler: Scheduler,
         metrics: Metrics,
         account: str,
         api_url: str,
         token: SecretStr,
     ) -> None:
-        self._session = session
+        url = URL(api_url)
+        self._pool, self._prefix = pools.of(url), url.raw_path.rstrip("/")
+        self._now = asyncio.get_running_loop().time
         self._scheduler = scheduler
-        self._metrics = metrics
-        self._account = account
-        self._subscriptions = URL(api_url) / "subscriptions"
+        self._counter = cache(partial(metrics.calls.labels, account))
+        self._limit_wait = metrics.limit_wait.labels(account)
+        self._authorization = header_lines({"Authorization": f"Bearer {token.get_secret_value()}"})
         self._token = token
         self._fingerprint = fingerprint(token.get_secret_value())
+        self._calls = {kind: Call(self._fingerprint, kind) for kind in Kind}
 
     async def create_subscription(self, operation_id: str, body: str) -> str | Failure:
         """The subscription's ID. The same operation and body again give the same subscription."""
         return await self._call(
             Kind.WRITE,
-            self._subscriptions,
+            "/subscriptions",
             lambda answer, _: msgspec.json.decode(answer, type=_Created).subscription.id,
-            headers={"Operation-Id": operation_id, "Content-Type": "application/json"},
-            body=body,
+            headers=header_lines(
+                {"Operation-Id": operation_id, "Content-Type": "application/json"}
+            ),
+            body=body.encode(),
         )
 
     async def resume(self, subscription_id: str, operation_id: str) -> Failure | None:
-        url = self._subscriptions / subscription_id / "resume"
         return await self._call(
-            Kind.WRITE, url, lambda *_: None, headers={"Operation-Id": operation_id}
+            Kind.WRITE,
+            f"/subscriptions/{_escaped(subscription_id)}/resume",
+            lambda *_: None,
+            headers=header_lines({"Operation-Id": operation_id}),
+            body=b"",
         )
 
     async def read(
         self, subscription_id: str, after: str | None = None, wait: int = 0
     ) -> Answered | Failure:
         """The page after a cursor or, with none, the current cursor."""
-        url = self._subscriptions / subscription_id / "events"
+        query = f"?after={_escaped(after)}&wait={wait}" if after else ""
         return await self._call(
             Kind.WAIT if wait else Kind.READ,
-            url.with_query(after=after, wait=wait) if after else url,
+            f"/subscriptions/{_escaped(subscription_id)}/events{query}",
             lambda answer, seconds: Answered(parse_page(answer), early=seconds < wait * 0.9),
             wait=wait,
         )
@@ -110,48 +111,46 @@ class Client:
 
     def hold(self) -> Hold | None:
         """Why this token may not read for a good while."""
-        return self._scheduler.long_hold(Call(self._fingerprint, Kind.READ))
+        return self._scheduler.long_hold(self._calls[Kind.READ])
 
     async def _call(
         self,
         kind: Kind,
-        url: URL,
+        route: str,
         parse: Callable[[bytes, float], T],
         *,
-        headers: Mapping[str, str] = {},
-        body: str | None = None,
+        headers: str = "",
+        body: bytes | None = None,
         wait: int = 0,
     ) -> T | Failure:
-        token = self._token.get_secret_value()
+        call, patience = self._calls[kind], wait + ANSWER_SECONDS
+        self._limit_wait.inc(await self._scheduler.take_turn(call))
         result: T | Failure
-        async with self._scheduler.turn(Call(self._fingerprint, kind)) as waited:
-            started = time.monotonic()
-            try:
-                async with self._session.request(
-                    "POST" if kind is Kind.WRITE else "GET",
-                    url,
-                    headers={"Authorization": f"Bearer {token}", **headers},
-                    data=body,
-                    allow_redirects=False,
-                    timeout=aiohttp.ClientTimeout(total=wait + ANSWER_SECONDS),
-                ) as response:
-                    answer = await _read_bounded(response)
-                if 200 <= response.status < 300:
-                    result = parse(answer, time.monotonic() - started)
-                else:
-                    retry_after = response.headers.get("Retry-After")
-                    result = parse_failure(response.status, retry_after, answer, token)
-            except TimeoutError:
-                result = Failure(UNREACHABLE, f"no answer within {wait + ANSWER_SECONDS:g} s")
-            except aiohttp.ClientError as error:
-                result = Failure(UNREACHABLE, str(error).replace(token, "[token]"))
-            except (ValueError, RecursionError) as error:
-                result = Failure(INVALID_ANSWER, str(error))
-            # Before the slot is given up, so that no other call slips through.
-            if isinstance(result, Failure) and result.status == 429:
-                self._start_hold(result, kind)
-        self._metrics.limit_wait.labels(self._account).inc(waited)
-        self._metrics.calls.labels(self._account, _outcome(result)).inc()
+        started = self._now()
+        try:
+            response = await self._pool.request(
+                self._prefix + route,
+                self._authorization + headers,
+                body,
+                deadline=started + patience,
+                limit=MAX_PAGE_BYTES,
+            )
+            if 200 <= response.status < 300:
+                result = parse(_whole_body(response), self._now() - started)
+            else:
+                token = self._token.get_secret_value()
+                result = parse_failure(response.status, response.retry_after, response.body, token)
+                if response.status == 429:  # while the slot is held, so that no call slips through
+                    self._start_hold(result, kind)
+        except TimeoutError:
+            result = Failure(UNREACHABLE, f"no answer within {patience:g} s")
+        except HttpError as error:
+            result = Failure(UNREACHABLE, str(error))
+        except (ValueError, RecursionError) as error:
+            result = Failure(INVALID_ANSWER, str(error))
+        finally:
+            self._scheduler.end_turn(call)
+        self._counter(_outcome(result)).inc()
         return result
 
     def _start_hold(self, failure: Failure, kind: Kind) -> None:
@@ -163,14 +162,16 @@ class Client:
         self._scheduler.hold(scope, failure.retry_after or _BUSY_SECONDS, failure.code)
 
 
-async def _read_bounded(response: aiohttp.ClientResponse) -> bytes:
-    parts, size = [], 0
-    async for part in response.content.iter_any():
-        parts.append(part)
-        size += len(part)
-        if max(size, response.content_length or 0) > MAX_PAGE_BYTES:
-            raise ValueError(f"the answer is larger than {MAX_PAGE_BYTES // 2**20} MiB")
-    return b"".join(parts)
+def _escaped(text: str) -> str:
+    return text if _PLAIN(text) else quote(text, safe="")
+
+
+def _whole_body(response: Response) -> bytes:
+    if response.whole:
+        return response.body
+    if len(response.body) >= MAX_PAGE_BYTES:
+        raise ValueError(f"the answer is larger than {MAX_PAGE_BYTES // 2**20} MiB")
+    raise HttpError("the answer broke off")
 
 
 def _outcome(result: object) -> str:

@@ -3,8 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from bridge.config import Limits
@@ -44,21 +43,24 @@ class Scheduler:
         for scope, until, _ in self._long_holds.values():
             self.budget.hold(scope, time.monotonic() + until - time.time())
 
-    @asynccontextmanager
-    async def turn(self, call: Call) -> AsyncIterator[float]:
-        """Hold a call slot. Gives the seconds spent waiting for it."""
-        waiter = _Waiter(time.monotonic(), asyncio.get_running_loop().create_future())
-        self._lanes.setdefault(call, deque()).append(waiter)
-        self._grant()
-        try:
-            await waiter.turn
-            if not self._is_owner():  # woken from a freeze: it would displace its successor's poll
-                await asyncio.Future()
-            yield time.monotonic() - waiter.since
-        finally:
-            if not waiter.turn.cancelled():
-                self.budget.finish(call)
-                self._grant()
+    async def take_turn(self, call: Call) -> float:
+        """Take a call slot, until `end_turn`. Returns the seconds spent waiting for it."""
+        asked_at = now = time.monotonic()
+        budget = self.budget
+        if not self._lanes and budget.has_slot(call) and budget.ready_at(call) <= now:
+            budget.start(call, now)
+        else:
+            await self._queue_up(call, now)
+            now = time.monotonic()
+        if not self._is_owner():  # woken from a freeze: it would displace its successor's poll
+            self.end_turn(call)
+            await asyncio.Future()
+        return now - asked_at
+
+    def end_turn(self, call: Call) -> None:
+        self.budget.finish(call)
+        if self._lanes:
+            self._grant()
 
     def hold(self, scope: Scope, seconds: float, code: str) -> None:
         self.budget.hold(scope, time.monotonic() + seconds)
@@ -71,6 +73,17 @@ class Scheduler:
     def long_hold(self, call: Call) -> Hold | None:
         holds = (self._long_holds.get(scope) for scope in scopes_of(call))
         return next((hold for hold in holds if hold and hold.until > time.time()), None)
+
+    async def _queue_up(self, call: Call, now: float) -> None:
+        waiter = _Waiter(now, asyncio.get_running_loop().create_future())
+        self._lanes.setdefault(call, deque()).append(waiter)
+        self._grant()
+        try:
+            await waiter.turn
+        except asyncio.CancelledError:
+            if not waiter.turn.cancelled():  # it was given its turn in the same moment
+                self.end_turn(call)
+            raise
 
     def _grant(self) -> None:
         if self._timer:

@@ -10,7 +10,6 @@ from email.utils import formatdate
 from pathlib import Path
 from ssl import CERT_REQUIRED, Purpose, create_default_context
 
-import aiohttp
 import pytest
 import trustme
 from aiohttp import web
@@ -215,7 +214,7 @@ async def test_a_dns_failure_is_an_outage(connect, monkeypatch):
     async def resolve(*arguments, **options):
         raise socket.gaierror(socket.EAI_NONAME, "unknown")
 
-    monkeypatch.setattr(aiohttp.DefaultResolver, "resolve", resolve)
+    monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", resolve)
     result = await (await connect("http://receiver.invalid")).send(EVENT)
     assert result == Answer("unavailable", text="the host name was not found")
 

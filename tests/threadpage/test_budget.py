@@ -70,13 +70,15 @@ async def test_turns_go_in_order_of_asking_and_a_cancelled_one_frees_its_place()
     scheduler, order = Scheduler(Limits(**UNLIMITED | {"calls_at_once": 1})), []
 
     async def call(name, token):
-        async with scheduler.turn(Call(token, Kind.READ)):
-            order.append(name)
+        await scheduler.take_turn(Call(token, Kind.READ))
+        order.append(name)
+        scheduler.end_turn(Call(token, Kind.READ))
 
-    async with scheduler.turn(READ):
-        tasks = [asyncio.create_task(call(name, token)) for name, token in enumerate("abbab")]
-        await asyncio.sleep(0)
-        tasks[2].cancel()
+    await scheduler.take_turn(READ)
+    tasks = [asyncio.create_task(call(name, token)) for name, token in enumerate("abbab")]
+    await asyncio.sleep(0)
+    tasks[2].cancel()
+    scheduler.end_turn(READ)
     tasks[0].cancel()  # just as it is given its turn
     await asyncio.wait(tasks, timeout=10)
     assert order == [1, 3, 4]
