@@ -4,7 +4,7 @@ WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test test-image lint format demo kafka chaos generate tools pins
+.PHONY: test test-image lint format demo kafka chaos bench generate tools pins
 
 test: lint tools
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
@@ -27,6 +27,9 @@ kafka: $(INSTALLED)
 
 chaos: $(INSTALLED)
 	@$(BIN)/python -m dev.chaos $(ARGS)
+
+bench: $(INSTALLED)
+	@$(BIN)/python -m benchmarks $(ARGS)
 
 generate: $(INSTALLED)
 	$(BIN)/python -m dashboards
