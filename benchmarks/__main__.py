@@ -18,6 +18,8 @@ from dev.kafka import Cluster, until_interrupted
 
 MEASURES = {
     "backlog": "benchmarks.backlog:measure",
+    "idle": "benchmarks.idle:measure",
+    "wide": "benchmarks.wide:measure",
 }
 ON_REQUEST: set[str] = set()  # too slow for every run
 
