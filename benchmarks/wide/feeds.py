@@ -2,7 +2,8 @@
 
 The feeds are those of the idle measure, on Kafka. A start ends when all of them poll. A reload adds
 one feed, and lasts from the file's change until that feed polls, which includes the second or two
-in which the gateway lets a file come to rest. `--help` depends on no size.
+in which the gateway lets a file come to rest. For `check`, the simulator takes 20 ms over each
+call, as a network would. `--help` depends on no size.
 """
 
 from collections.abc import Iterator
@@ -39,4 +40,5 @@ def timings(bench: Bench, factor: int) -> Iterator[Timing]:
             if gateway.metric("shard_failures_total"):
                 raise click.ClickException(f"a shard failed under {size}")
         yield timed("`check --offline`", size, partial(command, "check", "--offline", "-c", file))
+        sim.control("/faults", {"fault": {"kind": "delay", "seconds": 0.02}, "probability": 1})
         yield timed("`check`", size, partial(command, "check", "-c", file))

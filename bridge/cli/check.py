@@ -10,6 +10,7 @@ from bridge.cli.options import config_options
 
 if TYPE_CHECKING:
     from bridge.config import Source
+    from bridge.store.kafka import Finding
 
 _LABEL_WIDTH = 8
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
@@ -35,14 +36,15 @@ def check(source: Source, offline: bool) -> None:
 
     from bridge.cli.checkup import examine
 
-    async def count_errors() -> int:
-        errors = 0
-        async for finding in examine(config):
-            _say(finding.level, finding.message)
-            errors += finding.level == "error"
-        return errors
+    errors = 0
 
-    if errors := asyncio.run(count_errors()):
+    def tell(finding: Finding) -> None:
+        nonlocal errors
+        _say(finding.level, finding.message)
+        errors += finding.level == "error"
+
+    asyncio.run(examine(config, tell))
+    if errors:
         raise click.ClickException(f"{errors} check{'s' * (errors != 1)} failed")
 
 

@@ -3,11 +3,12 @@
 A read with no cursor and no wait moves nothing, and does not take over a waiting poll.
 """
 
+import asyncio
 import math
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 from uuid import uuid4
@@ -28,6 +29,8 @@ from bridge.threadpage.budget import STEADY_SHARE
 from bridge.threadpage.failure import UNREACHABLE
 from bridge.tls import TlsError, client_context
 
+ACCOUNTS_AT_ONCE = 16
+
 # A feed sits these out, so its own advice is to do nothing.
 _PASSING = {
     "retrying": "Check api_url and the network, then run check again.",
@@ -40,23 +43,38 @@ class _Probe(NamedTuple):
     feed: Feed
 
 
-async def examine(config: Config) -> AsyncIterator[Finding]:
+async def examine(config: Config, tell: Callable[[Finding], None]) -> None:
     if config.kafka:
         topics = {feed.topic for feed in config.feeds.values()}
         for finding in await diagnose(config.name, config.kafka, topics):
-            yield finding
+            tell(finding)
     else:
-        yield await _examine_embedded(config)
+        tell(await _examine_embedded(config))
     for name, endpoint in config.endpoints.items():
         if endpoint.tls:
-            yield _examine_tls(name, endpoint.tls)
-    probes = defaultdict(list)
+            tell(_examine_tls(name, endpoint.tls))
+    await _examine_accounts(config, tell)
+
+
+async def _examine_accounts(config: Config, tell: Callable[[Finding], None]) -> None:
+    """Accounts have separate limits, so several are asked at once. Findings keep their order."""
+    probes: dict[str, list[_Probe]] = {name: [] for name in config.accounts}
     for probe in _probes(config.feeds.values()):
         probes[probe.feed.account].append(probe)
-    async with aclosing(Pools()) as pools:
-        for name, account in config.accounts.items():
-            async for finding in _examine_account(pools, account.limits, probes[name]):
-                yield finding
+    findings = {name: asyncio.Queue[Finding](len(own)) for name, own in probes.items()}
+    unasked, metrics = iter(config.accounts.items()), Metrics()
+
+    async def ask() -> None:
+        for name, account in unasked:
+            async for finding in _examine_account(pools, metrics, account.limits, probes[name]):
+                findings[name].put_nowait(finding)
+
+    async with aclosing(Pools()) as pools, asyncio.TaskGroup() as group:
+        for number in range(ACCOUNTS_AT_ONCE):
+            group.create_task(ask(), name=f"check {number}")
+        for name, own in probes.items():
+            for _ in own:
+                tell(await findings[name].get())
 
 
 async def _examine_embedded(config: Config) -> Finding:
@@ -100,10 +118,9 @@ def _probes(feeds: Iterable[Feed]) -> Iterator[_Probe]:
 
 
 async def _examine_account(
-    pools: Pools, limits: Limits, probes: Sequence[_Probe]
+    pools: Pools, metrics: Metrics, limits: Limits, probes: Sequence[_Probe]
 ) -> AsyncIterator[Finding]:
     scheduler = Scheduler(spare_limits(limits, [probe.feed.token for probe in probes]))
-    metrics = Metrics()
     unreachable = False
     for subject, feed in probes:
         client = Client(pools, scheduler, metrics, feed.account, feed.api_url, feed.token)

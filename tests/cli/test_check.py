@@ -12,7 +12,7 @@ from pydantic import SecretStr
 from bridge.cli import main
 from bridge.cli.checkup import spare_limits
 from bridge.config import Limits, load_file
-from bridge.simulator import Garbage, Refuse, Reset, Simulator
+from bridge.simulator import Delay, Garbage, Refuse, Reset, Simulator
 from bridge.store import open_store
 
 
@@ -55,6 +55,18 @@ async def test_a_good_setup_passes_with_one_read_a_token_and_no_change(check, si
     assert "the token of feed a and 1 more: accepted" in result.stdout
     assert [(call.route, call.query) for call in sim.calls] == [("events", {})] * 2
     assert not (tmp_path / "data").exists()
+
+
+async def test_a_slow_account_holds_up_no_other_and_keeps_its_place(check, sim, token):
+    other = sim.add_account().add_token()
+    sim.faults.inject(Delay(0.5), token=token.secret)
+    accounts = {
+        name: {"api_url": sim.api_url, "token": each.secret}
+        for name, each in {"first": token, "second": other}.items()
+    }
+    result = await check(accounts=accounts)
+    assert sim.calls.peak_at_once == 2
+    assert result.stdout.index("feed first: accepted") < result.stdout.index("feed second: acc")
 
 
 async def test_a_waiting_poll_is_not_taken_over(check, sim, token):
