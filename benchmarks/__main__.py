@@ -13,15 +13,20 @@ import click
 from rich.console import Console
 from rich.markdown import Markdown
 
-from benchmarks import report
+from benchmarks import chart, report
 from dev.kafka import Cluster, until_interrupted
 
 MEASURES = {
-    "backlog": "benchmarks.backlog:measure",
+    "backlog": "benchmarks.backlog:one_feed",
+    "many-feeds": "benchmarks.backlog:many_feeds",
+    "quiet": "benchmarks.quiet:measure",
+    "start": "benchmarks.recovery:start",
+    "takeover": "benchmarks.recovery:takeover",
+    "default-takeover": "benchmarks.recovery:default_takeover",
     "idle": "benchmarks.idle:measure",
     "wide": "benchmarks.wide:measure",
 }
-ON_REQUEST: set[str] = set()  # too slow for every run
+ON_REQUEST = {"default-takeover"}  # too slow for every run
 
 
 def run(name: str, cluster: Cluster, runs: int, scale: float) -> None:
@@ -57,6 +62,7 @@ def main(only: tuple[str, ...], runs: int, scale: float, report_only: bool) -> N
         raise click.ClickException("nothing has been measured yet: run `make bench`")
     table = report.markdown(rows)
     (report.RESULTS / "table.md").write_text(table)
+    (report.RESULTS / "chart.svg").write_text(chart.svg(rows))
     Console().print(Markdown(table))
 
 

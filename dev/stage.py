@@ -39,7 +39,7 @@ def until(condition: Callable[[], T | None], every: float = 0.05) -> T:
 
 def fetch(url: str, body: object = None, method: str | None = None) -> bytes:
     data = None if body is None else orjson.dumps(body)
-    request = urllib.request.Request(url, data, method=method)
+    request = urllib.request.Request(url, data, {"Content-Type": "application/json"}, method=method)
     with urllib.request.urlopen(request, timeout=PATIENCE_SECONDS) as response:
         answer: bytes = response.read()
         return answer
