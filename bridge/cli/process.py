@@ -1,10 +1,7 @@
 """What every long-running command does as a process: its event loop, its signals and its log."""
 
 import asyncio
-import ctypes
-import gc
 import logging
-import platform
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -12,9 +9,9 @@ from typing import TypeVar
 
 import structlog
 
-T = TypeVar("T")
+from bridge.cli.memory import keep_small
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+T = TypeVar("T")
 
 
 def run_until_signal(main: Callable[[asyncio.Event], Awaitable[T]]) -> T:
@@ -23,26 +20,16 @@ def run_until_signal(main: Callable[[asyncio.Event], Awaitable[T]]) -> T:
     async def with_signals() -> T:
         stop = asyncio.Event()
         loop = asyncio.get_running_loop()
+        keep_small(loop)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         return await main(stop)
 
-    _return_large_buffers()
-    gc.freeze()  # what was imported stays, so no collection need look at it again
-    gc.set_threshold(20_000)  # records come by the thousand, and form no cycles
     if sys.platform == "win32":
         return asyncio.run(with_signals())
     import uvloop
 
     return uvloop.run(with_signals())
-
-
-def _return_large_buffers() -> None:
-    """glibc learns to keep large buffers on its heap, which then fragments under a backlog."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 128 * 2**10)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2 * 2**20)
 
 
 def on_terminal() -> bool:
