@@ -25,6 +25,10 @@ MEASURES = {
     "default-takeover": "benchmarks.recovery:default_takeover",
     "idle": "benchmarks.idle:measure",
     "wide": "benchmarks.wide:measure",
+    "webhooks": "benchmarks.webhooks:measure",
+    "many-endpoints": "benchmarks.webhooks:many_endpoints",
+    "quiet-webhook": "benchmarks.quiet_webhook:measure",
+    "dead-endpoint": "benchmarks.dead_endpoint:measure",
 }
 ON_REQUEST = {"default-takeover"}  # too slow for every run
 

@@ -4,32 +4,24 @@ import asyncio
 import base64
 import hmac
 import time
-from collections.abc import Iterator
-from typing import cast
+from collections.abc import Callable, Iterable, Iterator
 
 import aiohttp
 import uvloop
-from confluent_kafka import Message
 
-from dev.audit import committed
+from benchmarks.deliveries import http_headers
+from bridge.events import Record
 from dev.stage import SIGNING_KEY
+
+BARE_LOOP = "bare aiohttp loop"
 
 Request = tuple[dict[str, str], bytes]
 
 
-def post_topic(bootstrap: str, topic: str, url: str, concurrency: int) -> tuple[float, float]:
-    """The seconds and the CPU-seconds of the POSTs alone. The topic is read beforehand."""
-    requests = [_request(record) for record in committed(bootstrap, topic)]
-    started, used = time.monotonic(), time.process_time()
-    uvloop.run(_post_all(iter(requests), url, concurrency))
-    return time.monotonic() - started, time.process_time() - used
-
-
-def _request(record: Message) -> Request:
-    headers = cast(list[tuple[str, bytes]], record.headers())
-    return {
-        name.replace("_", "-"): value.decode() for name, value in headers
-    }, record.value() or b""
+def prepare(records: Iterable[Record], url: str, concurrency: int) -> Callable[[], None]:
+    """The function to time: it signs and POSTs, and all else has been done beforehand."""
+    requests = [(http_headers(record), record.value or b"") for record in records]
+    return lambda: uvloop.run(_post_all(iter(requests), url, concurrency))
 
 
 async def _post_all(requests: Iterator[Request], url: str, concurrency: int) -> None:

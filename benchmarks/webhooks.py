@@ -1,144 +1,111 @@
-"""What a delivery costs, and what a dead endpoint costs: `python -m benchmarks.webhooks`."""
+"""Signed webhooks from a backlog: the gateway, Camel and a bare loop, at a concurrency of 16.
 
-import statistics
-import tempfile
-import time
+Each starts once and is warmed up. Then they take turns on the same events, of about 350 bytes and
+about 1,000 subjects in turn; `benchmarks.deliveries` times and audits each run. The warm-up begins
+with events of three subjects, which a sender that ignores order fails.
+
+With a receiver that takes 5 ms, 16 requests at a time allow about 3,200 a second whoever sends
+them. The bare loop shows that ceiling, and CPU per delivery tells the senders apart. How busy the
+receiver and the whole machine were shows whether either was the limit.
+
+`many_endpoints` compares one gateway with 100 endpoints on one feed and another with one, over
+the same number of deliveries to an instant receiver.
+"""
+
+import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import NamedTuple
+from functools import partial
 
-import click
-
-from benchmarks.bare_loop import post_topic
-from dev import stage
-from dev.audit import judge_webhooks
-from dev.kafka import Cluster
+from benchmarks import bare_loop, camel
+from benchmarks.bare_loop import BARE_LOOP
+from benchmarks.camel import CAMEL
+from benchmarks.deliveries import CONCURRENCY, Run, Scene, Sender, in_turn, open_scene
+from benchmarks.report import GATEWAY, Bench, Figure, Sample, at_least
+from benchmarks.rig import create_topic
+from bridge.events import Record
 from dev.receiver import Mood
 
-CONCURRENCY = 16
-BACKLOGS = (100_000, 1_000_000)
+RECEIVERS = (("instant receiver", 0.0, 40_000), ("5 ms receiver", 0.005, 8_000))  # delay, events
+WARM_UP_EVENTS = 20_000
+WARM_UP_ROUNDS = {GATEWAY: 1, CAMEL: 12, BARE_LOOP: 1}  # Camel's compiler needs that many
+PATHS = {GATEWAY: "gateway", CAMEL: "camel", BARE_LOOP: "bare"}
+
+ENDPOINTS = 100
+DELIVERIES_TO_MANY = 60_000
+ONE_ENDPOINT = "Gateway with one endpoint"
 
 
-class Run(NamedTuple):
-    gateway_per_second: float
-    gateway_per_cpu_second: float
-    bare_loop_per_second: float
-    bare_loop_per_cpu_second: float
-    percent_of_bare_loop_per_cpu_second: float
-    receiver_busy_percent: float
-
-
-class Bench:
-    """One feed on Kafka, and a receiver."""
-
-    def __init__(
-        self, bootstrap: str, folder: Path, sim: stage.Simulator, receiver: stage.Receiver
-    ) -> None:
-        self._bootstrap, self._folder, self._sim, self._receiver = bootstrap, folder, sim, receiver
-        self._name = f"bench-{uuid.uuid4().hex[:8]}"
-        self._account = sim.add_account("acme", ["notes"])
-
-    def publish(self, events: int) -> None:
-        with self._gateway() as gateway:
-            self._sim.emit("acme", events)
-            stage.until(lambda: gateway.metric("events_published_total") >= events, every=0.5)
-
-    def compare(self, run: int) -> Run:
-        """Deliver all that is published to a new endpoint, then with the bare loop."""
-        receiver, ours, bare = self._receiver, f"gateway-{run}", f"bare-{run}"
-        sent = self._sim.ledger(self._account["feeds"]["notes"]["subscription_id"])
-        with self._gateway(ours) as gateway:
-            early = stage.until(lambda: receiver.count(ours).events)
-            start = time.monotonic(), gateway.cpu_seconds(), receiver.cpu_seconds()
-            stage.until(lambda: receiver.count(ours).events >= len(sent))
-            end = time.monotonic(), gateway.cpu_seconds(), receiver.cpu_seconds()
-        seconds, cpu, receiver_cpu = (b - a for a, b in zip(start, end, strict=True))
-        bare_seconds, bare_cpu = post_topic(
-            self._bootstrap, f"{self._name}.events", receiver.endpoint(bare)["url"], CONCURRENCY
-        )
-        for name in ours, bare:
-            verdict = judge_webhooks(sent, receiver.arrivals(name))
-            if verdict.lost or verdict.redelivered or (name == ours and not verdict.sound):
-                raise click.ClickException(f"the audit of {name} failed: {verdict}")
-        timed = len(sent) - early
-        rate, bare_rate = timed / cpu, len(sent) / bare_cpu
-        return Run(
-            timed / seconds,
-            rate,
-            len(sent) / bare_seconds,
-            bare_rate,
-            100 * rate / bare_rate,
-            100 * receiver_cpu / seconds,
-        )
-
-    def memory_behind_dead_endpoint(self, backlogs: Sequence[int]) -> Iterator[tuple[int, float]]:
-        """One gateway's MiB, as its backlog reaches each size."""
-        self._receiver.set("dead", Mood(down=True))
-        with self._gateway("dead") as gateway:
-            emitted = 0
-
-            def is_behind() -> bool:
-                down = gateway.metric("endpoint_state", state="down")
-                return bool(down) and gateway.metric("endpoint_backlog_events") >= emitted
-
-            for backlog in backlogs:
-                self._sim.emit("acme", backlog - emitted)
-                emitted = backlog
-                stage.until(is_behind, every=0.5)
-                yield backlog, gateway.memory_mib()
-
-    @contextmanager
-    def _gateway(self, *endpoints: str) -> Iterator[stage.Gateway]:
-        settings = {
-            "name": self._name,
-            "kafka": {"bootstrap_servers": self._bootstrap},
-            "accounts": {"acme": self._account},
-            "endpoints": {
-                name: self._receiver.endpoint(name, start="earliest", concurrency=CONCURRENCY)
-                for name in endpoints
-            },
+def measure(bench: Bench) -> Iterator[Sample]:
+    with (
+        open_scene(bench) as scene,
+        _gateway(scene, [PATHS[GATEWAY]]) as ours,
+        _camel(bench, scene) as peer,
+    ):
+        systems: dict[str, Callable[[Sequence[Record]], Run]] = {
+            GATEWAY: partial(scene.deliver, ours),
+            CAMEL: partial(scene.deliver, peer),
+            BARE_LOOP: partial(_bare, scene),
         }
-        with stage.gateway(self._folder, settings) as gateway:
-            stage.until(lambda: gateway.metric("feed_state", state="running"))
-            yield gateway
+        for system, deliver in systems.items():
+            deliver(scene.records(1_000, subjects=3))
+            for _ in range(WARM_UP_ROUNDS[system]):
+                deliver(scene.records(bench.sized(WARM_UP_EVENTS)))
+        for receiver, delay, events in RECEIVERS:
+            for path in PATHS.values():
+                scene.receiver.set(path, Mood(delay=delay))
+            for run in range(bench.runs):
+                records = scene.records(bench.sized(events))
+                for system in in_turn([*systems], run):
+                    yield from _samples(f"Webhooks, {receiver}", system, systems[system](records))
+
+
+def many_endpoints(bench: Bench) -> Iterator[Sample]:
+    name = f"{ENDPOINTS} endpoints on one feed"
+    cost = Figure(name, "deliveries/CPU-s", at_least(0.5, ONE_ENDPOINT))
+    speed = Figure(name, "deliveries/s")
+    with (
+        open_scene(bench) as scene,
+        _gateway(scene, [f"one-of-many-{number}" for number in range(ENDPOINTS)]) as many,
+        _gateway(scene, ["alone"]) as one,
+    ):
+        senders = {GATEWAY: many, ONE_ENDPOINT: one}
+        events = bench.sized(DELIVERIES_TO_MANY // ENDPOINTS)
+        for sender in senders.values():
+            scene.deliver(sender, scene.records(50))  # opens the connections
+        for run in range(bench.runs):
+            for system in in_turn([*senders], run):
+                count = events * ENDPOINTS // len(senders[system].endpoints)
+                result = scene.deliver(senders[system], scene.records(count))
+                yield cost.sample(system, result.per_cpu_second)
+                yield speed.sample(system, result.per_second)
+
+
+def _samples(name: str, system: str, run: Run) -> Iterator[Sample]:
+    yield Figure(name, "deliveries/s", at_least(2, CAMEL)).sample(system, run.per_second)
+    cost = Figure(name, "deliveries/CPU-s", at_least(2, CAMEL), at_least(0.7, BARE_LOOP))
+    yield cost.sample(system, run.per_cpu_second)
+    yield Figure(name, "receiver's % of a core").sample(system, run.receiver_percent)
+    yield Figure(name, "% of the machine in use").sample(system, run.machine_percent)
 
 
 @contextmanager
-def bench(bootstrap: str) -> Iterator[Bench]:
-    with (
-        tempfile.TemporaryDirectory() as temporary,
-        stage.simulator(folder := Path(temporary), "--no-limits") as sim,
-        stage.receiver(folder) as receiver,
-    ):
-        yield Bench(bootstrap, folder, sim, receiver)
+def _gateway(scene: Scene, endpoints: Sequence[str]) -> Iterator[Sender]:
+    with scene.gateway(endpoints[0], endpoints, start="earliest") as (gateway, settings):
+        yield Sender(gateway.pid, f"{settings['name']}.events", endpoints)
 
 
-def report_speed(bootstrap: str, events: int, runs: int) -> None:
-    with bench(bootstrap) as speed:
-        speed.publish(events)
-        results = [speed.compare(run) for run in range(runs)]
-    for figure, values in zip(Run._fields, zip(*results, strict=True), strict=True):
-        median, low, high = statistics.median(values), min(values), max(values)
-        click.echo(f"{figure.replace('_', ' '):36}{median:>8,.0f}  ({low:,.0f} to {high:,.0f})")
+@contextmanager
+def _camel(bench: Bench, scene: Scene) -> Iterator[Sender]:
+    topic, path = f"camel-{uuid.uuid4().hex[:8]}", PATHS[CAMEL]
+    create_topic(bench.bootstrap, topic)
+    url = scene.receiver.endpoint(path)["url"]
+    with camel.route(bench.folder, bench.bootstrap, topic, url, CONCURRENCY) as process:
+        yield Sender(process.pid, topic, [path])
 
 
-def report_memory(bootstrap: str) -> None:
-    with bench(bootstrap) as memory:
-        for backlog, mib in memory.memory_behind_dead_endpoint(BACKLOGS):
-            click.echo(f"{f'MiB with {backlog:,} events waiting':36}{mib:>8,.1f}")
-
-
-@click.command()
-@click.option("--events", default=100_000, show_default=True)
-@click.option("--runs", default=5, show_default=True)
-def main(events: int, runs: int) -> None:
-    """Print the median and the range of each speed, then the memory behind a dead endpoint."""
-    with Cluster(full_speed=True) as cluster:
-        report_speed(cluster.bootstrap, events, runs)
-        report_memory(cluster.bootstrap)
-
-
-if __name__ == "__main__":
-    main()
+def _bare(scene: Scene, records: Sequence[Record]) -> Run:
+    path = PATHS[BARE_LOOP]
+    post = bare_loop.prepare(records, scene.receiver.endpoint(path)["url"], CONCURRENCY)
+    return scene.timed(post, os.getpid(), [path], records, ordered=False)

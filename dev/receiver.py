@@ -1,13 +1,15 @@
 """A webhook receiver that costs little, and logs each request before it answers.
 
 POST /NAME is a webhook, PUT /NAME sets that name's `Mood`, and GET /NAME gives its `Count` and
-flushes the log. It speaks just enough HTTP/1.1: a body has a Content-Length, and no request is
-sent before the last one's answer.
+flushes the log. GET /NAME/samples gives a few of its requests whole. DELETE / forgets all but the
+moods. It speaks just enough HTTP/1.1: a body has a Content-Length, and no request is sent before
+the last one's answer.
 """
 
 import asyncio
 import random
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
@@ -22,6 +24,8 @@ _ANSWERS = {
     500: b"HTTP/1.1 500 Internal Server Error\r\nContent-Length: 0\r\n\r\n",
     503: b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n",
 }
+_SAMPLE_EVERY = 997  # requests, from the first
+_SAMPLES_KEPT = 20
 _LOGGED = (b"\nwebhook-id:", b"\nce-source:", b"\nce-subject:", b"\nce-sequence:")
 
 
@@ -64,13 +68,19 @@ class _Endpoint:
     def __init__(self, name: bytes) -> None:
         self.mood = Mood()
         self._chance = random.Random(name)
+        self.forget()
+
+    def forget(self) -> None:
+        self.samples: deque[str] = deque(maxlen=_SAMPLES_KEPT)
         self._requests = self._deliveries = 0
         self._events: set[int] = set()
 
     def count(self) -> Count:
         return Count(self._requests, self._deliveries, len(self._events))
 
-    def status_for(self, event_id: bytes, source: bytes) -> int:
+    def status_for(self, event_id: bytes, source: bytes, request: bytes) -> int:
+        if not self._requests % _SAMPLE_EVERY:
+            self.samples.append(request.decode("latin-1"))
         self._requests += 1
         if self.mood.down:
             return HUNG_UP
@@ -97,24 +107,33 @@ class _Connection(asyncio.Protocol):
         lowered = head.lower()
         if not complete or len(body) < int(_header(head, lowered, b"\ncontent-length:") or 0):
             return
-        self._unread = b""
+        request, self._unread = self._unread, b""
         method, path, _ = head.split(b" ", 2)
-        name = path[1:]
+        name = path[1:].removesuffix(b"/samples")
         endpoint = self._endpoints.get(name) or self._endpoints.setdefault(name, _Endpoint(name))
         if method == b"POST":
-            self._receive(name, endpoint, [_header(head, lowered, each) for each in _LOGGED])
+            headers = [_header(head, lowered, each) for each in _LOGGED]
+            self._receive(name, endpoint, headers, request)
         elif method == b"PUT":
             endpoint.mood = Mood(**orjson.loads(body))
             self._answer(204)
+        elif method == b"DELETE":
+            self._log.truncate(0)
+            for each in self._endpoints.values():
+                each.forget()
+            self._answer(204)
         else:
             self._log.flush()
-            count = orjson.dumps(tuple(endpoint.count()))
+            asked = endpoint.samples if path.endswith(b"/samples") else endpoint.count()
+            answer = orjson.dumps(list(asked))
             self._transport.write(
-                b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(count), count)
+                b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(answer), answer)
             )
 
-    def _receive(self, name: bytes, endpoint: _Endpoint, headers: list[bytes]) -> None:
-        status = endpoint.status_for(headers[0], headers[1])
+    def _receive(
+        self, name: bytes, endpoint: _Endpoint, headers: list[bytes], request: bytes
+    ) -> None:
+        status = endpoint.status_for(headers[0], headers[1], request)
         self._log.write(b"%b\t%b\t%d\t%.6f\n" % (name, b"\t".join(headers), status, time.time()))
         if delay := endpoint.mood.delay:
             asyncio.get_running_loop().call_later(delay, self._answer, status)
