@@ -1,8 +1,9 @@
 """A backlog into Kafka: speed, CPU and memory of the gateway and of Connect, judged alike.
 
-Each system starts once and drains backlogs for `WARM_SECONDS`, which warms its JVM and the broker.
-Then they take turns, the others idle. A backlog is sized to last the system about `RUN_SECONDS`.
-The simulator holds it back until it is whole, so that making events is not timed.
+Each system starts once and drains backlogs for at least `WARM_SECONDS` and `WARM_EVENTS`, which
+warms its JVM and the broker. Then they take turns, the others idle. A backlog is sized to last the
+system about `RUN_SECONDS`. The simulator holds it back until it is whole, so that making events is
+not timed.
 
 The clock runs from that release until a `read_committed` consumer could read the last event. To
 take little CPU, the benchmark only asks for the last stable offsets meanwhile; the audit afterwards
@@ -33,7 +34,7 @@ from benchmarks.rig import Rig, record_of, rigs
 from dev import stage
 from dev.audit import committed
 
-WARM_SECONDS = 10
+WARM_SECONDS, WARM_EVENTS = 10, 500_000
 RUN_SECONDS = 3
 FIRST_BACKLOG, LARGEST_BACKLOG = 50_000, 600_000
 HELD_SECONDS = 600  # by the simulator's clock, which the release moves on
@@ -80,9 +81,10 @@ class Backlogs:
         self._processes = [psutil.Process(pid) for pid in pids]
 
     def warm_up(self) -> None:
-        left = WARM_SECONDS * self._bench.scale
-        while left > 0:
-            left -= self.run().seconds
+        seconds, events = WARM_SECONDS * self._bench.scale, self._bench.sized(WARM_EVENTS)
+        while seconds > 0 or events > 0:
+            run = self.run()
+            seconds, events = seconds - run.seconds, events - run.events
 
     def run(self) -> Run:
         run = self.drain(self._size)

@@ -138,7 +138,10 @@ def load(measures: Iterable[str]) -> list[Row]:
 
 
 def markdown(rows: Iterable[Row]) -> str:
-    lines: list[tuple[str, ...]] = [("Measure", "System", "Median (range)", "The gateway's target"), ("---",) * 4]
+    lines: list[tuple[str, ...]] = [
+        ("Measure", "System", "Median (range)", "The gateway's target"),
+        ("---",) * 4,
+    ]
     lines += (line for row in rows for line in _lines(row))
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
