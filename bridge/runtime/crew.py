@@ -1,7 +1,7 @@
 """The workers of one opening of a shard. A change of plans restarts only the tasks it changes."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,6 +19,8 @@ from bridge.runtime.worker import Worker
 from bridge.store.seam import Ownership, Store
 from bridge.store.topics import OwnTopics
 from bridge.task import Context, Task, TaskId, Writer
+
+TASKS_PER_TURN = 50  # that a shard starts or stops in one turn of the event loop
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,13 @@ class Crew:
     async def follow(self, plans: Mapping[TaskId, Plan]) -> None:
         outdated = [task for task, (plan, _) in self._workers.items() if plans.get(task) != plan]
         async with asyncio.TaskGroup() as stopping:
-            for task in outdated:
+            async for task in _paced(outdated):
                 stopping.create_task(self._workers[task][1].stop(), name=f"stop {task}")
         for task in outdated:
             del self._workers[task]
         if outdated:
             await self._writer.flush()  # a task must not act on state that is only queued
-        for task in [task for task in plans if task not in self._workers]:
+        async for task in _paced([task for task in plans if task not in self._workers]):
             self._workers[task] = plans[task], self._start(task, plans[task])
         self.changed.set()
 
@@ -91,3 +93,11 @@ class Crew:
         )
         build = partial(plan.build, resources=self._resources)
         return Worker(context, build, self._suspects, shared.survey.invalidated, self._group)
+
+
+async def _paced(tasks: Sequence[TaskId]) -> AsyncIterator[TaskId]:
+    """Thousands that start or stop in step would hold up the renewal of the lease."""
+    for count, task in enumerate(tasks, 1):
+        yield task
+        if count % TASKS_PER_TURN == 0:
+            await asyncio.sleep(0)

@@ -65,8 +65,10 @@ class SqliteStore:
         self._retention = retention
         self._needs: dict[str, Mapping[Partition, int] | None] = {}
         self._writer: SqliteShard | None = None
+        self._created: set[str] = set()
 
     async def prepare(self) -> None:
+        self._created.clear()
         for name in self._topics.all:
             await self.topic(name)
         (self.created_at,) = await self._database.run(
@@ -74,7 +76,10 @@ class SqliteStore:
         )
 
     async def topic(self, name: str) -> Topic:
-        await self._database.run(lambda db: create_topic(db, name, name in self._topics.compacted))
+        if name not in self._created:
+            compacted = name in self._topics.compacted
+            await self._database.run(lambda db: create_topic(db, name, compacted))
+            self._created.add(name)
         return Topic(partitions=1, max_record_bytes=MAX_RECORD_BYTES)
 
     async def post(self, partition: Partition, record: Record) -> None:
