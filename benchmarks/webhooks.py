@@ -2,7 +2,8 @@
 
 Each starts once and is warmed up. Then they take turns on the same events, of about 350 bytes and
 about 1,000 subjects in turn; `benchmarks.deliveries` times and audits each run. The warm-up begins
-with events of three subjects, which a sender that ignores order fails.
+with events of three subjects, which a sender that ignores order fails. Camel's goes on for at least
+200,000 events, and until three rounds of 20,000 gain under 3% per CPU-second (30 rounds at most).
 
 With a receiver that takes 5 ms, 16 requests at a time allow about 3,200 a second whoever sends
 them. The bare loop shows that ceiling, and CPU per delivery tells the senders apart. How busy the
@@ -18,6 +19,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+import click
+
 from benchmarks import bare_loop, camel
 from benchmarks.bare_loop import BARE_LOOP
 from benchmarks.camel import CAMEL
@@ -29,7 +32,7 @@ from dev.receiver import Mood
 
 RECEIVERS = (("instant receiver", 0.0, 40_000), ("5 ms receiver", 0.005, 8_000))  # delay, events
 WARM_UP_EVENTS = 20_000
-WARM_UP_ROUNDS = {GATEWAY: 1, CAMEL: 12, BARE_LOOP: 1}  # Camel's compiler needs that many
+CAMEL_WARM_UP_ROUNDS = range(10, 30)
 PATHS = {GATEWAY: "gateway", CAMEL: "camel", BARE_LOOP: "bare"}
 
 ENDPOINTS = 100
@@ -48,10 +51,10 @@ def measure(bench: Bench) -> Iterator[Sample]:
             CAMEL: partial(scene.deliver, peer),
             BARE_LOOP: partial(_bare, scene),
         }
-        for system, deliver in systems.items():
+        for deliver in systems.values():
             deliver(scene.records(1_000, subjects=3))
-            for _ in range(WARM_UP_ROUNDS[system]):
-                deliver(scene.records(bench.sized(WARM_UP_EVENTS)))
+            deliver(scene.records(bench.sized(WARM_UP_EVENTS)))
+        _until_compiled(lambda: systems[CAMEL](scene.records(bench.sized(WARM_UP_EVENTS))))
         for receiver, delay, events in RECEIVERS:
             for path in PATHS.values():
                 scene.receiver.set(path, Mood(delay=delay))
@@ -80,6 +83,15 @@ def many_endpoints(bench: Bench) -> Iterator[Sample]:
                 result = scene.deliver(senders[system], scene.records(count))
                 yield cost.sample(system, result.per_cpu_second)
                 yield speed.sample(system, result.per_second)
+
+
+def _until_compiled(one_round: Callable[[], Run]) -> None:
+    rates: list[float] = []
+    while len(rates) < CAMEL_WARM_UP_ROUNDS.stop:
+        rates.append(one_round().per_cpu_second)
+        if len(rates) >= CAMEL_WARM_UP_ROUNDS.start and max(rates[-3:]) < 1.03 * max(rates[:-3]):
+            break
+    click.echo(f"Camel's warm-up, deliveries/CPU-s: {[round(each) for each in rates]}", err=True)
 
 
 def _samples(name: str, system: str, run: Run) -> Iterator[Sample]:
