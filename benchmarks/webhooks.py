@@ -20,13 +20,14 @@ from contextlib import contextmanager
 from functools import partial
 
 import click
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
 
 from benchmarks import bare_loop, camel
 from benchmarks.bare_loop import BARE_LOOP
 from benchmarks.camel import CAMEL
 from benchmarks.deliveries import CONCURRENCY, Run, Scene, Sender, in_turn, open_scene
 from benchmarks.report import GATEWAY, Bench, Figure, Sample, at_least
-from benchmarks.rig import create_topic
 from bridge.events import Record
 from dev.receiver import Mood
 
@@ -111,7 +112,9 @@ def _gateway(scene: Scene, endpoints: Sequence[str]) -> Iterator[Sender]:
 @contextmanager
 def _camel(bench: Bench, scene: Scene) -> Iterator[Sender]:
     topic, path = f"camel-{uuid.uuid4().hex[:8]}", PATHS[CAMEL]
-    create_topic(bench.bootstrap, topic)
+    # One partition: beside empty ones, Java's consumer stalls 500 ms between fetches of a backlog.
+    admin = AdminClient({"bootstrap.servers": bench.bootstrap, "log_level": 0})
+    admin.create_topics([NewTopic(topic, 1)])[topic].result()
     url = scene.receiver.endpoint(path)["url"]
     with camel.route(bench.folder, bench.bootstrap, topic, url, CONCURRENCY) as process:
         yield Sender(process.pid, topic, [path])
