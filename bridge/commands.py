@@ -49,6 +49,10 @@ class Replay(_Action, frozen=True):
     new_ids: bool = False
 
 
+class Snapshot(_Action, frozen=True):
+    pass
+
+
 class _OnLetters(_Action, frozen=True):
     ids: tuple[str, ...]
 
@@ -78,7 +82,7 @@ class MoveEnd(_Action, frozen=True):
     taken: bool
 
 
-TaskAction = Pause | Resume | Retry | Skip | Replay | ReplayLetters
+TaskAction = Pause | Resume | Retry | Skip | Replay | ReplayLetters | Snapshot
 Action = TaskAction | DiscardLetters | Forget | MoveOut | MoveIn | MoveEnd
 
 

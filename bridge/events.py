@@ -9,6 +9,9 @@ import orjson
 Headers = Sequence[tuple[str, bytes]]
 
 GAP = "bridge.gap"
+SNAPSHOT_STARTED = "bridge.snapshot.started"
+NOTE_SNAPSHOT = "bridge.note.snapshot"
+SNAPSHOT_COMPLETED = "bridge.snapshot.completed"
 
 # The most that a record's framing and its batch's header add to it in Kafka's format.
 _FRAMING_BYTES = 128

@@ -11,9 +11,17 @@ import structlog
 from jmespath.parser import ParsedResult
 
 from bridge.config import Selection
-from bridge.events import GAP, Message, source_of
+from bridge.events import (
+    GAP,
+    NOTE_SNAPSHOT,
+    SNAPSHOT_COMPLETED,
+    SNAPSHOT_STARTED,
+    Message,
+    source_of,
+)
 
 _REMEMBERED_TYPES = 1_024
+_STAND_IN_FOR_UPDATES = (SNAPSHOT_STARTED, NOTE_SNAPSHOT, SNAPSHOT_COMPLETED)
 
 log = structlog.get_logger()
 
@@ -55,7 +63,8 @@ class Filter:
 def _type_test(patterns: Sequence[str]) -> Callable[[str], bool]:
     @lru_cache(_REMEMBERED_TYPES)
     def takes(type_: str) -> bool:
-        return any(fnmatchcase(type_, pattern) for pattern in patterns)
+        names = (type_, "note.updated") if type_ in _STAND_IN_FOR_UPDATES else (type_,)
+        return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
     return takes
 

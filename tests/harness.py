@@ -72,6 +72,11 @@ def gaps(records):
     return [record.data["reason"] for record in records if record.type == "bridge.gap"]
 
 
+def _plain(feed):
+    """A gap is followed by no snapshot, unless the test is about them."""
+    return feed if feed.get("mirror_notes") else {"snapshot": "never"} | feed
+
+
 class Running:
     """A gateway in this process."""
 
@@ -132,7 +137,7 @@ class Rig:
             "api_url": self.sim.api_url,
             "token": (token or self.token).secret,
             "limits": limits,
-            "feeds": feeds or {"notes": {}},
+            "feeds": {name: _plain(feed) for name, feed in (feeds or {"notes": {}}).items()},
         }
 
     def settings(self, feeds=None, **overrides):

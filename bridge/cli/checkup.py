@@ -45,7 +45,7 @@ class _Probe(NamedTuple):
 
 async def examine(config: Config, tell: Callable[[Finding], None]) -> None:
     if config.kafka:
-        topics = {feed.topic for feed in config.feeds.values()}
+        topics = config.topics
         for finding in await diagnose(config.name, config.kafka, topics):
             tell(finding)
     else:

@@ -45,7 +45,7 @@ def plan(
     config = source.load(secrets=False)
     if not config.kafka:
         raise click.UsageError("Kafka is not configured; add a kafka section, or --kafka HOST:PORT")
-    needed = plan_for(config.name, config.kafka, {feed.topic for feed in config.feeds.values()})
+    needed = plan_for(config.name, config.kafka, config.topics)
     if format_ == "text":
         if cluster or namespace or user:
             raise click.UsageError("--cluster, --namespace and --user need --format strimzi")

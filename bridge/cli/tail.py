@@ -27,7 +27,10 @@ NEW_PARTITION_SECONDS = 5.0
 @click.option("--from-start", is_flag=True, help="Begin with the oldest event that is kept.")
 @click.option("--no-follow", is_flag=True, help="Print the events that are kept, then exit.")
 @click.option("--feed", "feeds", multiple=True, metavar="NAME", help="Only this feed. Repeatable.")
-def tail(source: Source, from_start: bool, no_follow: bool, feeds: tuple[str, ...]) -> None:
+@click.option("--notes", is_flag=True, help="Print the mirrored notes; a removed one is null.")
+def tail(
+    source: Source, from_start: bool, no_follow: bool, feeds: tuple[str, ...], notes: bool
+) -> None:
     """Print committed events, one JSON value a line."""
     from bridge.cli.process import configure_logging, run_until_signal
     from bridge.concurrency import race
@@ -37,27 +40,45 @@ def tail(source: Source, from_start: bool, no_follow: bool, feeds: tuple[str, ..
         if feed not in config.feeds:
             known = ", ".join(config.feeds)
             raise click.BadParameter(f"no feed is named {feed}; use {known}", param_hint="--feed")
+    if notes and feeds:
+        raise click.UsageError("--feed does not go with --notes: all feeds share one mirror")
+    if notes and not any(feed.mirror_notes for feed in config.feeds.values()):
+        raise click.UsageError("no feed has mirror_notes: true, so there are no notes to print")
     configure_logging()
-    run_until_signal(lambda stop: race(_tail(config, feeds, from_start, no_follow), stop.wait()))
+    run_until_signal(
+        lambda stop: race(_tail(config, feeds, from_start, no_follow, notes), stop.wait())
+    )
 
 
-async def _tail(config: Config, feeds: Collection[str], from_start: bool, no_follow: bool) -> None:
+async def _tail(
+    config: Config, feeds: Collection[str], from_start: bool, no_follow: bool, notes: bool
+) -> None:
+    import orjson
+
     from bridge.events import feed_of
     from bridge.store import open_log
+    from bridge.store.topics import OwnTopics
 
-    def wanted(entry: Entry) -> bool:
+    def value_of(entry: Entry) -> bytes | None:
+        if notes:
+            return b'{"id":%b,"note":%b}' % (
+                orjson.dumps(entry.key.decode()),
+                entry.value or b"null",
+            )
         feed = feed_of(dict(entry.headers))
-        return feed in feeds if feeds else feed is not None
+        return entry.value if feed and (not feeds or feed in feeds) else None
 
     async def print_events(entries: Sequence[Entry]) -> None:
         # In JSON, a line break can only be white space between tokens.
-        lines = [e.value.translate(None, b"\r\n") + b"\n" for e in entries if e.value and wanted(e)]
+        lines = [
+            value.translate(None, b"\r\n") + b"\n" for value in map(value_of, entries) if value
+        ]
         if lines:
             await _write(b"".join(lines))
 
     topics = {config.feeds[feed].topic for feed in feeds or config.feeds}
     async with open_log(config) as log:
-        follower = Follower(log, topics, print_events)
+        follower = Follower(log, [OwnTopics(config.name).notes] if notes else topics, print_events)
         with suppress(BrokenPipeError):
             if no_follow:
                 await follower.catch_up()

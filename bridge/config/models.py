@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import platformdirs
 from pydantic import Field, SecretStr, model_validator
@@ -56,6 +56,8 @@ class _FeedBase(Section):
     event_types: EventTypes = NOTE_TYPES
     subscription_id: SubscriptionId | None = None
     repeat_window: RepeatWindow = RepeatWindow()
+    snapshot: Literal["after_gap", "initial", "never"] = "after_gap"
+    mirror_notes: bool = False
 
 
 class FeedSettings(_FeedBase):
@@ -63,6 +65,12 @@ class FeedSettings(_FeedBase):
 
     token: Token | None = None
     topic: Topic | None = None
+
+    @model_validator(mode="after")
+    def _a_mirror_has_its_snapshots(self) -> Self:
+        if self.mirror_notes and self.snapshot == "never":
+            self._refuse([(("snapshot",), "cannot be never with mirror_notes; remove it")])
+        return self
 
 
 class Feed(_FeedBase):
@@ -101,6 +109,13 @@ class Config(Section):
         """The feeds of all accounts by name, in the order written."""
         return {feed.name: feed for _, feed in self._resolved()}
 
+    @property
+    def topics(self) -> set[str]:
+        """Those that it needs beside the ones that every gateway has."""
+        feeds = self.feeds.values()
+        notes = {f"{self.name}.notes" for feed in feeds if feed.mirror_notes}
+        return {feed.topic for feed in feeds} | notes
+
     def cautions(self) -> Iterator[str]:
         """What is allowed because it was asked for, but sends a secret over a network in clear."""
         for name, account in self.accounts.items():
@@ -129,6 +144,8 @@ class Config(Section):
                     "token": settings.token or account.token,
                     "topic": settings.topic or f"{self.name}.events",
                 }
+                if settings.mirror_notes:
+                    values["event_types"] = tuple(dict.fromkeys(settings.event_types + NOTE_TYPES))
                 yield ("accounts", account_name, "feeds", name), Feed.model_construct(**values)
 
     @model_validator(mode="after")

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import assert_never
 
+from bridge import config
 from bridge.backoff import jittered
-from bridge.config import Endpoint
 from bridge.dead_letters import SpentAttempt
 from bridge.endpoints.breaker import MANY, Breaker
 from bridge.endpoints.delivery import Delivery, Place
@@ -36,7 +36,7 @@ class Changes:
 
 class Dispatch:
     def __init__(
-        self, endpoint: Endpoint, parked: Iterable[Delivery] = (), one_lane: bool = False
+        self, endpoint: config.Delivery, parked: Iterable[Delivery] = (), one_lane: bool = False
     ) -> None:
         self.window: dict[Place, Delivery] = {}
         self.window_size = max(WINDOW_EVENTS, 4 * endpoint.concurrency)

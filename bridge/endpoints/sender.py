@@ -1,6 +1,7 @@
 """What an endpoint task needs of whatever carries its messages. A failure is an outcome."""
 
 import time
+from contextlib import AbstractAsyncContextManager
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Literal, Protocol
@@ -37,6 +38,17 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
 class Sender(Protocol):
     async def send(self, message: Message) -> Answer:
         """One attempt, within a deadline."""
+
+
+class Carrier(Protocol):
+    """What makes one kind of endpoint. It exists as long as its task, running or not."""
+
+    def open(self) -> AbstractAsyncContextManager[Sender]:
+        """May raise `Blocked`."""
+
+    def claims(self) -> list[str]:
+        """What tells it from others when its name changes."""
+        return []
 
 
 def failure_of(response: Response, text: str) -> Answer:

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from bridge.config import Endpoint
 from bridge.dead_letters import SpentAttempt, split
 from bridge.endpoints.delivery import Delivery
-from bridge.events import Message, fingerprint
+from bridge.events import Message
 from bridge.store.seam import Partition
 
 KEY = "endpoint"
@@ -74,10 +73,6 @@ def load(state: Mapping[str, bytes], start: str, named_at: float) -> EndpointSta
         return msgspec.json.decode(state[KEY], type=EndpointState)
     now = max(named_at, float(state.get(_NOT_BEFORE, 0)))
     return EndpointState(since=now if start == "now" else 0.0)
-
-
-def claims_of(endpoint: Endpoint) -> list[str]:
-    return [f"URL {fingerprint(endpoint.url.get_secret_value())}"]
 
 
 def parked_keys(delivery: Delivery, max_record_bytes: int) -> Iterator[tuple[str, bytes]]:

@@ -9,21 +9,29 @@ from typing import NamedTuple
 
 import msgspec
 
-from bridge.commands import Effect, Outcome, Replay, ReplayLetters, Resume, Skip, TaskAction
+from bridge.commands import (
+    Effect,
+    Outcome,
+    Replay,
+    ReplayLetters,
+    Resume,
+    Skip,
+    Snapshot,
+    TaskAction,
+    refused,
+)
 from bridge.concurrency import within
-from bridge.config import Endpoint
+from bridge.config import Delivery
 from bridge.endpoints import remedies
 from bridge.endpoints.checkpoint import Checkpoints
 from bridge.endpoints.conditions import condition_of
 from bridge.endpoints.courier import Attempt, Courier
 from bridge.endpoints.dispatch import Dispatch
 from bridge.endpoints.follower import Follower
-from bridge.endpoints.sender import Answer
-from bridge.endpoints.state import KEY, claims_of, load, load_parked
-from bridge.endpoints.webhook import open_webhook
+from bridge.endpoints.sender import Answer, Carrier
+from bridge.endpoints.state import KEY, load, load_parked
 from bridge.filters import Filter
-from bridge.task import CLAIMS, PAUSED, Blocked, Commit, Condition, Context, RecentAttempt, TaskId
-from bridge.tls import TlsError
+from bridge.task import CLAIMS, PAUSED, Commit, Condition, Context, RecentAttempt, TaskId
 
 CHECKPOINT_SECONDS = 0.25
 COUNT_SECONDS = 2.0  # how often a backlog is counted
@@ -42,7 +50,8 @@ class EndpointTask:
     def __init__(
         self,
         context: Context,
-        endpoint: Endpoint,
+        endpoint: Delivery,
+        carrier: Carrier,
         sources: Sources,
         named_at: float,
         recent: deque[Attempt],
@@ -50,6 +59,7 @@ class EndpointTask:
     ) -> None:
         self._context = context
         self._endpoint = endpoint
+        self._carrier = carrier
         self._recent = recent
         self._on_attempt = on_attempt
         self._is_new = KEY not in context.state
@@ -68,17 +78,14 @@ class EndpointTask:
     async def run(self) -> None:
         context = self._context
         self._checkpoints = await self._begin()
-        try:
-            async with open_webhook(self._endpoint) as sender, asyncio.TaskGroup() as group:
-                self._courier = Courier(context, self._dispatch, sender, group, self._settled)
-                try:
-                    group.create_task(self._keep_committing(), name=f"{context.id} commits")
-                    group.create_task(self._keep_counting(), name=f"{context.id} backlog")
-                    await self._follower.run()
-                finally:
-                    self._courier.stop()
-        except TlsError as error:
-            raise Blocked(str(error)) from None
+        async with self._carrier.open() as sender, asyncio.TaskGroup() as group:
+            self._courier = Courier(context, self._dispatch, sender, group, self._settled)
+            try:
+                group.create_task(self._keep_committing(), name=f"{context.id} commits")
+                group.create_task(self._keep_counting(), name=f"{context.id} backlog")
+                await self._follower.run()
+            finally:
+                self._courier.stop()
 
     async def drain(self) -> None:
         if self._courier:
@@ -98,6 +105,8 @@ class EndpointTask:
                 effect = await remedies.replay(context, dispatch, positions, command_id, action)
             case ReplayLetters():
                 effect = await remedies.replay_letters(context, dispatch, command_id, action)
+            case Snapshot():
+                return refused("That is for feeds.")
             case _:
                 remedy = remedies.resume if isinstance(action, Resume) else remedies.retry
                 effect = partial(remedy, name, dispatch)
@@ -141,7 +150,7 @@ class EndpointTask:
 
     async def _begin(self) -> Checkpoints:
         """Commit what "now" means before anything else, so that a restart cannot move it."""
-        context, claims = self._context, claims_of(self._endpoint)
+        context, claims = self._context, self._carrier.claims()
         if self._is_new:
             await context.survey.ensure_new(context.id, claims)
         state = {KEY: self._state, CLAIMS: claims}

@@ -12,12 +12,13 @@ from yarl import URL
 from bridge.config import Endpoint
 from bridge.endpoints.bearer import Bearer
 from bridge.endpoints.excerpts import Scrubber, secrets_of
-from bridge.endpoints.sender import Answer, Sender, failure_of
+from bridge.endpoints.sender import Answer, Carrier, Sender, failure_of
 from bridge.endpoints.signing import Signer
-from bridge.events import Message
+from bridge.events import Message, fingerprint
 from bridge.http import HttpError, Pool, Response, header_lines
 from bridge.oauth import TokenUnavailable
-from bridge.tls import client_context
+from bridge.task import Blocked
+from bridge.tls import TlsError, client_context
 
 _BODY_SECONDS = 1.0  # the status has decided the outcome, so the body is not worth a long wait
 _BODY_BYTES = 65_536  # most of it is read only so that the connection can be used again
@@ -25,6 +26,22 @@ _DELIVERED = {status: Answer("delivered", status) for status in range(200, 300)}
 _TOKEN_REFUSED = (401, 403)
 # What the CloudEvents HTTP binding has percent-encoded: all but visible ASCII, and " and %.
 _UNSAFE = re.compile(r"[^!#$&-~]+")
+
+
+class WebhookCarrier(Carrier):
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Sender]:
+        try:
+            async with open_webhook(self._endpoint) as sender:
+                yield sender
+        except TlsError as error:
+            raise Blocked(str(error)) from None
+
+    def claims(self) -> list[str]:
+        return [f"URL {fingerprint(self._endpoint.url.get_secret_value())}"]
 
 
 @asynccontextmanager

@@ -77,6 +77,14 @@ def held_by(code: str) -> Condition:
     return _BY_CODE.get(code, _RATE_LIMITED)
 
 
+def snapshot_stopped(error: str) -> Condition:
+    advice = (
+        "Events flow, but ThreadPage answered a list in a way that the gateway does not know. "
+        "Try again with `threadpage-bridge feeds snapshot`."
+    )
+    return Condition("snapshot_stopped", "operator", advice, error)
+
+
 def pause_after(failure: Failure, failures: int) -> float:
     if failure.retry_after:
         return failure.retry_after

@@ -17,6 +17,7 @@ async def place(context: Context, feed: Feed) -> tuple[FeedState, GapReason | No
     if KEY not in context.state:
         state = await _first_state(context, feed, chosen)
         state.partition %= topic.partitions  # its predecessor may have had another topic
+        state.snapshot_due = "initial" if feed.snapshot == "initial" else None
         return state, None
 
     state = msgspec.json.decode(context.state[KEY], type=FeedState)

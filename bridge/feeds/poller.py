@@ -32,7 +32,12 @@ class Poller:
         assert self._publisher.state.current is not None
         return self._publisher.state.current
 
-    async def poll(self, wait: int) -> bool:
+    async def keep_polling(self, wait: Callable[[], int]) -> None:
+        more = True  # the first poll does not wait, so the feed's state shows at once
+        while True:
+            more = await self._poll(0 if more else wait())
+
+    async def _poll(self, wait: int) -> bool:
         """Publish one page. True if more is waiting."""
         answer = await self.read(self.current, wait, give_up_on={CURSOR_EXPIRED})
         if isinstance(answer, Failure):

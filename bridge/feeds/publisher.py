@@ -1,8 +1,10 @@
 """A feed's commits. Events, their IDs and the cursor that follows them are always one commit."""
 
+import asyncio
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import msgspec
 
@@ -27,6 +29,7 @@ class Publisher:
     ) -> None:
         self.state = state
         self.stored_cursor_time = state.current.cursor_time if state.current else None
+        self.gap_announced = asyncio.Event()
         self._context = context
         self._feed = feed
         self._largest_event = topic.max_record_bytes - ROOM_FOR_HEADERS
@@ -44,6 +47,9 @@ class Publisher:
         topic = await context.store.topic(feed.topic)
         letters = await context.store.topic(context.topics.dead_letters)
         publisher = cls(context, feed, state, topic, letters)
+        if feed.mirror_notes and not state.mirrored:
+            state.snapshot_due = "initial"
+        state.mirrored = feed.mirror_notes
         if gap:
             publisher.announce_gap(gap)
         return publisher
@@ -71,12 +77,20 @@ class Publisher:
             ]
         self._queue(commit, fresh)
 
+    def publish_own(self, events: Sequence[Event], changes: Mapping[str, bytes | None]) -> None:
+        """Events of the gateway's making, which take no place in the repeat window."""
+        count = partial(self._published.inc, len(events))
+        self._queue(Commit(state=dict(changes), then=count, unhurried=True), events)
+
     def takes(self, event: Event | Unusable) -> bool:
         return not self._sorted_out([event])[1]
 
     def announce_gap(self, reason: GapReason) -> None:
         name, sequence = self._feed.name, self.state.sequence
         gap = own_event(GAP, {"feed": name, "reason": reason}, name, reason, sequence)
+        if self._feed.snapshot != "never":
+            self.state.snapshot_due = "gap"
+        self.gap_announced.set()
 
         def count() -> None:
             self._published.inc()

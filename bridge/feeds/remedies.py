@@ -58,6 +58,15 @@ async def replay_letters(context: Context, publisher: Publisher, action: ReplayL
     return publish
 
 
+def snapshot(name: str, publisher: Publisher) -> Outcome:
+    state = publisher.state
+    state.snapshot_due = "command"
+    publisher.save()
+    if state.walk and not state.walk.error:
+        return Outcome(True, f"{name} takes a snapshot once the one under way has ended.")
+    return Outcome(True, f"{name} takes a snapshot. `status` shows its progress.")
+
+
 def remains_of(state: Mapping[str, bytes]) -> dict[str, bytes | None]:
     """What is left of a forgotten feed, so that its name never repeats a sequence number."""
     if stored := _stored(state):

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from bridge.config import RepeatWindow
 from bridge.events import Event
 
-PREFIX = "seen/"
 SMALL_CHUNK = 16  # takes the next page's IDs too, so that single events do not cost a key each
 LARGEST_CHUNK = 500  # fits a record even with the longest IDs
 
@@ -27,22 +26,21 @@ class _Chunk(NamedTuple):
     def of(cls, number: int, stored: bytes) -> "_Chunk":
         return cls(number, int(stored[: stored.index(b"\n")]), stored.count(b"\n"), stored)
 
-    @property
-    def key(self) -> str:
-        return f"{PREFIX}{self.number}"
-
     def ids(self) -> list[bytes]:
         return self.stored.split(b"\n")[1:]
 
 
 class Repeats:
-    def __init__(self, window: RepeatWindow, state: Mapping[str, bytes]) -> None:
+    def __init__(
+        self, window: RepeatWindow, state: Mapping[str, bytes], prefix: str = "seen/"
+    ) -> None:
+        self._prefix = prefix
         self._window = window
         self._chunks = deque(
             sorted(
-                _Chunk.of(int(key.removeprefix(PREFIX)), stored)
+                _Chunk.of(int(key.removeprefix(prefix)), stored)
                 for key, stored in state.items()
-                if key.startswith(PREFIX)
+                if key.startswith(prefix)
             )
         )
         self._seen: set[bytes] = set()
@@ -76,10 +74,10 @@ class Repeats:
             lines = [b"%d" % (now + 1), *ids[start : start + LARGEST_CHUNK]]
             chunk = _Chunk.of(number, b"\n".join(lines))
             self._chunks.append(chunk)
-            changes[chunk.key] = chunk.stored
+            changes[f"{self._prefix}{chunk.number}"] = chunk.stored
             number += 1
 
     def _drop_oldest(self, changes: dict[str, bytes | None]) -> None:
         chunk = self._chunks.popleft()
         self._seen.difference_update(chunk.ids())
-        changes[chunk.key] = None
+        changes[f"{self._prefix}{chunk.number}"] = None

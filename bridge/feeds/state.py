@@ -45,6 +45,20 @@ class Subscription(msgspec.Struct, omit_defaults=True):
         return self.creation is not None and self.creation.event_types == set(feed.event_types)
 
 
+class Walk(msgspec.Struct, omit_defaults=True):
+    """A snapshot that is under way, or that has stopped."""
+
+    id: str
+    reason: str
+    began: float
+    listed: bool = False  # all threads are known
+    threads: int = 0
+    threads_done: int = 0
+    notes: int = 0
+    cursor: str | None = None  # of the list that is being read
+    error: str | None = None
+
+
 class FeedState(msgspec.Struct, omit_defaults=True):
     topic: str
     partition: int
@@ -53,6 +67,9 @@ class FeedState(msgspec.Struct, omit_defaults=True):
     current: Subscription | None = None  # it always has a cursor
     next: Subscription | None = None  # being set up, to follow `current`
     opening_gap: GapReason | None = None  # to announce with the first cursor
+    snapshot_due: str | None = None  # and why. It follows any that is under way
+    walk: Walk | None = None
+    mirrored: bool = False
 
 
 def subscription_claim(subscription_id: str) -> str:

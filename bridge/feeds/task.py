@@ -2,12 +2,24 @@
 
 import asyncio
 import time
+from functools import partial
 
-from bridge.commands import Effect, ReplayLetters, Resume, Retry, TaskAction, done, refused
+from bridge.commands import (
+    Effect,
+    ReplayLetters,
+    Resume,
+    Retry,
+    Snapshot,
+    TaskAction,
+    done,
+    refused,
+)
+from bridge.concurrency import race
 from bridge.config import Feed
 from bridge.feeds import conditions, remedies
 from bridge.feeds.poller import Poller
 from bridge.feeds.publisher import Publisher
+from bridge.feeds.snapshot import Snapshots
 from bridge.feeds.subscriber import Subscriber
 from bridge.task import (
     PAUSED,
@@ -30,6 +42,7 @@ class FeedTask:
         self._client = client
         self._publisher: Publisher | None = None
         self._poller: Poller | None = None
+        self._snapshots: Snapshots | None = None
 
     async def run(self) -> None:
         context, feed, client = self._context, self._feed, self._client
@@ -40,9 +53,9 @@ class FeedTask:
             await asyncio.Future()
         with client.sharing_slots() as poll_wait:
             await Subscriber(context, feed, client, publisher, poller).subscribe()
-            more = True  # the first poll does not wait, so the feed's state shows at once
-            while True:
-                more = await poller.poll(0 if more else poll_wait())
+            # Only now: what a snapshot misses is then sure to come as an event.
+            self._snapshots = Snapshots(context, feed, client, publisher)
+            await race(poller.keep_polling(poll_wait), self._snapshots.run())
 
     async def obey(self, command_id: str, action: TaskAction) -> Effect:
         context = self._context
@@ -51,6 +64,9 @@ class FeedTask:
                 return await remedies.resume(context, self._client, command_id)
             case Retry():
                 return done(f"{context.id.name} tries again now.")
+            case Snapshot():
+                publisher = await Publisher.open(context, self._feed)
+                return partial(remedies.snapshot, context.id.name, publisher)
             case ReplayLetters():
                 publisher = await Publisher.open(context, self._feed)
                 return await remedies.replay_letters(context, publisher, action)
@@ -62,6 +78,9 @@ class FeedTask:
     def condition(self) -> Condition:
         """A wait that another feed's call brought on holds this one too."""
         reported, hold = self._context.condition, self._client.hold()
+        walk = self._publisher.state.walk if self._publisher else None
+        if walk and walk.error and reported is RUNNING:
+            return conditions.snapshot_stopped(walk.error)
         return (
             conditions.held_by(hold.code) if hold and reported in (STARTING, RUNNING) else reported
         )
@@ -71,7 +90,7 @@ class FeedTask:
             self._poller.keep_cursor()
 
     def figures(self) -> dict[str, float]:
-        figures, now = {}, time.time()
+        figures, now = self._snapshots.figures() if self._snapshots else {}, time.time()
         if self._poller and PAUSED not in self._context.state:
             figures["last_poll_age_seconds"] = now - self._poller.answered_at
         if self._publisher and (since := self._publisher.stored_cursor_time):

@@ -4,17 +4,25 @@ All feeds of an account share a shard, so that one scheduler governs the account
 """
 
 import time
+import uuid
 import zlib
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
 
-from bridge.config import Config, Endpoint, Feed, Limits
-from bridge.endpoints import Attempt, EndpointTask, Sources
+from bridge.commands import Command, Home, Snapshot
+from bridge.config import Config, Delivery, Endpoint, Feed, Limits
+from bridge.endpoints import Attempt, EndpointTask, Sources, mirror
+from bridge.endpoints.mirror import Mirror, Mirrored
+from bridge.endpoints.sender import Carrier
+from bridge.endpoints.webhook import WebhookCarrier
 from bridge.feeds import FeedTask
 from bridge.http import Pools
+from bridge.runtime.inbox import to_record
+from bridge.store.seam import Partition
+from bridge.store.topics import OwnTopics
 from bridge.task import Commit, Context, Task, TaskId, Writer
 from bridge.threadpage import Client, Scheduler
 from bridge.threadpage.scheduler import Hold
@@ -59,40 +67,70 @@ class FeedPlan:
         return TaskId("account", self.feed.account)
 
     def build(self, context: Context, resources: Resources) -> Task:
+        return FeedTask(context, self.feed, self.client(context, resources))
+
+    def client(self, context: Context, resources: Resources) -> Client:
         feed = self.feed
         scheduler = resources.scheduler(feed.account, self.limits)
-        client = Client(
+        return Client(
             resources.pools, scheduler, context.metrics, feed.account, feed.api_url, feed.token
         )
-        return FeedTask(context, feed, client)
 
 
 @dataclass(frozen=True)
 class EndpointPlan:
     home: TaskId
-    endpoint: Endpoint
+    endpoint: Delivery
     sources: Sources
     named_at: float = field(compare=False)  # when this replica first saw it: its "now"
 
     def build(self, context: Context, resources: Resources) -> Task:
+        carrier, recent = self.carrier(context, resources), resources.recent[context.id]
         return EndpointTask(
             context,
             self.endpoint,
+            carrier,
             self.sources,
             self.named_at,
-            resources.recent[self.home],
+            recent,
             resources.on_attempt,
         )
+
+    def carrier(self, context: Context, resources: Resources) -> Carrier:
+        assert isinstance(self.endpoint, Endpoint)
+        return WebhookCarrier(self.endpoint)
+
+
+@dataclass(frozen=True)
+class MirrorPlan(EndpointPlan):
+    """It lives with its account's feeds, whose budget it shares."""
+
+    feeds: tuple[FeedPlan, ...]
+    others: tuple[str, ...]
+
+    def carrier(self, context: Context, resources: Resources) -> Carrier:
+        names = tuple(plan.feed.name for plan in self.feeds)
+        clients = {plan.feed.name: plan.client(context, resources) for plan in self.feeds}
+
+        def ask_for_snapshots() -> None:
+            shard, expires = shard_of(self.home, context.store.shard_count), time.time() + 86_400
+            homes = (Home(TaskId("feed", name), shard) for name in names)
+            asked = [
+                to_record(Command(str(uuid.uuid4()), home, Snapshot(), expires)) for home in homes
+            ]
+            context.queue(Commit({Partition(context.topics.commands, 0): asked}))
+
+        return Mirror(context, Mirrored(names, self.others), clients, ask_for_snapshots)
 
 
 Plan = FeedPlan | EndpointPlan
 
 
 def plans_of(config: Config, before: Mapping[TaskId, Plan] = {}) -> dict[TaskId, Plan]:
-    plans: dict[TaskId, Plan] = {
-        TaskId("feed", name): FeedPlan(feed, config.accounts[feed.account].limits)
-        for name, feed in config.feeds.items()
-    }
+    feed_plans = [
+        FeedPlan(feed, config.accounts[feed.account].limits) for feed in config.feeds.values()
+    ]
+    plans: dict[TaskId, Plan] = {TaskId("feed", plan.feed.name): plan for plan in feed_plans}
     for name, endpoint in config.endpoints.items():
         task = TaskId("endpoint", name)
         feeds = [config.feeds[feed] for feed in endpoint.feeds or config.feeds]
@@ -101,7 +139,26 @@ def plans_of(config: Config, before: Mapping[TaskId, Plan] = {}) -> dict[TaskId,
         earlier = before.get(task)
         named_at = earlier.named_at if isinstance(earlier, EndpointPlan) else time.time()
         plans[task] = EndpointPlan(task, endpoint, sources, named_at)
+    plans.update(_mirrors(config, [plan for plan in feed_plans if plan.feed.mirror_notes]))
     return plans
+
+
+def _mirrors(config: Config, mirroring: Sequence[FeedPlan]) -> Iterator[tuple[TaskId, Plan]]:
+    for home in dict.fromkeys(plan.home for plan in mirroring):
+        feeds = tuple(plan for plan in mirroring if plan.home == home)
+        others = tuple(plan.feed.name for plan in mirroring if plan.home != home)
+        topics = {plan.feed.topic for plan in feeds}
+        if others:
+            topics.add(OwnTopics(config.name).commands)
+        # One at a time, so that an older read of a note never overwrites a newer one.
+        delivery = Delivery(
+            feeds=tuple(plan.feed.name for plan in feeds),
+            event_types=mirror.EVENT_TYPES,
+            start="earliest",
+            concurrency=1,
+        )
+        plan = MirrorPlan(home, delivery, Sources(frozenset(topics), False), 0.0, feeds, others)
+        yield TaskId("endpoint", f"mirror:{home.name}"), plan  # no configured name has a colon
 
 
 def shard_of(home: TaskId, shard_count: int) -> int:

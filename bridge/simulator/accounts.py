@@ -8,6 +8,7 @@ from typing import NamedTuple, get_args
 from .errors import MANAGE_URL, ApiError, Condition
 from .events import make_event, numbered_note
 from .limits import Usage
+from .notes import Library, Note
 from .settings import Settings
 from .subscriptions import Subscription
 
@@ -100,6 +101,7 @@ class Account(Blockable):
         self.name = name
         self.emitted = 0
         self.peak_calls_at_once = 0
+        self.library = Library(settings, self._announce_change)
         self._all_tokens = all_tokens
 
     def add_token(self, secret: str | None = None) -> Token:
@@ -140,6 +142,10 @@ class Account(Blockable):
         repeated = [subscription.repeat(event_id) for subscription in self.subscriptions]
         if not any(repeated):
             raise ValueError(f"no subscription holds event {event_id!r}: take an ID from a ledger")
+
+    def _announce_change(self, type: str, note: Note) -> None:
+        event = make_event(type, note.id, note.thread.id, self.settings.padding)
+        self._announce([event], type, self.settings.settle if type in _SETTLING_TYPES else 0)
 
     def _announce(
         self, events: Collection[tuple[str | None, bytes]], type: str | None, settle: float

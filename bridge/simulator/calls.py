@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-Route = Literal["create", "events", "resume"]
+Route = Literal["create", "events", "resume", "threads", "notes", "note"]
 
 NO_ANSWER = 0
 _KEPT = 10_000

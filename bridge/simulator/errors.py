@@ -28,6 +28,7 @@ _ERRORS = {
     "subscription_paused": (409, "This subscription is paused."),
     "paused_by_owner": (409, "The owner paused this subscription."),
     "operation_id_reused": (409, "This Operation-Id was used for another request."),
+    "context_changed": (409, "This list has changed: start again without the cursor."),
     "cursor_expired": (410, "This cursor is too old, or from another feed."),
     "rate_limited": (429, "A limit has been reached."),
     "quota_exhausted": (429, "This month's quota is used."),

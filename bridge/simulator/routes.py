@@ -1,4 +1,4 @@
-"""ThreadPage's documented routes, and no others."""
+"""ThreadPage's routes as its documents or its known clients have them, and no others."""
 
 from typing import Annotated, Literal
 
@@ -8,6 +8,7 @@ from aiohttp import web
 from .accounts import Token
 from .errors import MANAGE_URL, ApiError, json_response
 from .gate import Gate
+from .notes import LONGEST_PAGE
 from .subscriptions import Subscription
 
 PREFIX = "/api/integrations/v1"
@@ -25,6 +26,9 @@ def api_routes(gate: Gate) -> list[web.RouteDef]:
         web.post(f"{PREFIX}/subscriptions", gate.guard("create", _create)),
         web.get(f"{subscription}/events", gate.guard("events", _events), allow_head=False),
         web.post(f"{subscription}/resume", gate.guard("resume", _resume)),
+        web.get(f"{PREFIX}/threads", gate.guard("threads", _threads)),
+        web.get(f"{PREFIX}/threads/{{id}}/notes", gate.guard("notes", _notes)),
+        web.get(f"{PREFIX}/notes/{{id}}", gate.guard("note", _note)),
     ]
 
 
@@ -53,6 +57,29 @@ async def _resume(request: web.Request, token: Token) -> web.Response:
         raise ApiError("paused_by_owner", {"manage_url": MANAGE_URL})
     subscription.resume()
     return _describe(subscription, status=200)
+
+
+async def _threads(request: web.Request, token: Token) -> web.Response:
+    state = request.query.get("state", "active")
+    if state not in ("active", "archived", "trash", "all"):
+        raise ApiError("invalid_request", message="state is active, archived, trash or all.")
+    return json_response(token.account.library.list_threads(state, *_paging(request)))
+
+
+async def _notes(request: web.Request, token: Token) -> web.Response:
+    library, thread_id = token.account.library, request.match_info["id"]
+    return json_response(library.list_notes(thread_id, token.secret, *_paging(request)))
+
+
+async def _note(request: web.Request, token: Token) -> web.Response:
+    return json_response(token.account.library.read(request.match_info["id"], token.secret))
+
+
+def _paging(request: web.Request) -> tuple[str | None, int]:
+    limit = request.query.get("limit", str(LONGEST_PAGE))
+    if not (limit.isdecimal() and 0 < int(limit) <= LONGEST_PAGE):
+        raise ApiError("invalid_request", message=f"limit is from 1 to {LONGEST_PAGE}.")
+    return request.query.get("cursor"), int(limit)
 
 
 def _describe(subscription: Subscription, status: int) -> web.Response:

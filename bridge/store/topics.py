@@ -28,9 +28,14 @@ class OwnTopics:
         return f"{self.name}.commands"
 
     @property
-    def all(self) -> tuple[str, ...]:
-        return (*self.compacted, self.commands)
+    def notes(self) -> str:
+        """Compacted, with one partition. It exists only where a feed mirrors its notes."""
+        return f"{self.name}.notes"
+
+    @property
+    def always(self) -> tuple[str, ...]:
+        return (self.state, self.status, self.dead_letters, self.commands)
 
     @property
     def compacted(self) -> tuple[str, ...]:
-        return (self.state, self.status, self.dead_letters)
+        return (self.state, self.status, self.dead_letters, self.notes)

@@ -21,11 +21,15 @@ OPENING_CALLS = 3
 LONGEST_POLL = 25
 UNWATCHED_SECONDS = 8  # how long a feed should go without a poll when feeds share the slots
 
+# Background calls go only while half of the burst is left for the feeds, and otherwise this often.
+TRICKLE_SECONDS = 15.0
+
 
 class Kind(IntEnum):
     READ = auto()
     WAIT = auto()  # a long poll
     WRITE = auto()
+    BACKGROUND = auto()  # a read that leaves the feeds their calls
 
 
 class Call(NamedTuple):
@@ -50,6 +54,9 @@ class Pace:
         self._full_at = now + max(0, burst - OPENING_CALLS) * self._interval
         self.ready_at = self._full_at - self._slack
 
+    def half_full_at(self) -> float:
+        return self._full_at - self._slack / 2
+
     def spend(self, now: float) -> None:
         self._full_at = max(self._full_at, now) + self._interval
         self.ready_at = self._full_at - self._slack  # any hold has passed
@@ -61,25 +68,35 @@ class Budget:
         self._opened_at = now
         self._paces: dict[Scope, Pace] = {}
         self._paces_of = cache(lambda call: [self._pace(scope) for scope in scopes_of(call)])
-        self._running = self._waiting = 0
+        self._running = 0
+        self._running_of = dict.fromkeys(Kind, 0)
+        self._trickle_at = now + TRICKLE_SECONDS
 
     def has_slot(self, call: Call) -> bool:
-        if call.kind is Kind.WAIT and self._waiting >= self._waiting_slots():
+        if call.kind is Kind.WAIT and self._running_of[call.kind] >= self._waiting_slots():
+            return False
+        if call.kind is Kind.BACKGROUND and self._running_of[call.kind]:
             return False
         return self._running < self.limits.calls_at_once
 
     def ready_at(self, call: Call) -> float:
-        return max([pace.ready_at for pace in self._paces_of(call)])
+        paces = self._paces_of(call)
+        ready_at = max([pace.ready_at for pace in paces])
+        if call.kind is not Kind.BACKGROUND:
+            return ready_at
+        return max(ready_at, min(self._trickle_at, max([pace.half_full_at() for pace in paces])))
 
     def start(self, call: Call, now: float) -> None:
         self._running += 1
-        self._waiting += call.kind is Kind.WAIT
+        self._running_of[call.kind] += 1
+        if call.kind is Kind.BACKGROUND:
+            self._trickle_at = now + TRICKLE_SECONDS
         for pace in self._paces_of(call):
             pace.spend(now)
 
     def finish(self, call: Call) -> None:
         self._running -= 1
-        self._waiting -= call.kind is Kind.WAIT
+        self._running_of[call.kind] -= 1
 
     def hold(self, scope: Scope, until: float) -> None:
         pace = self._pace(scope)

@@ -18,6 +18,7 @@ from bridge.http import HttpError, Pools, Response, header_lines
 from bridge.metrics import Metrics
 from bridge.threadpage.budget import Call, Kind, Scope
 from bridge.threadpage.failure import INVALID_ANSWER, UNREACHABLE, Failure, parse_failure
+from bridge.threadpage.notes import LIST_LIMIT, ListedNote, ListedThread, Listing, Note, parse_note
 from bridge.threadpage.page import MAX_PAGE_BYTES, Page, parse_page
 from bridge.threadpage.scheduler import Hold, Scheduler
 
@@ -99,6 +100,17 @@ class Client:
             wait=wait,
         )
 
+    async def list_threads(self, cursor: str | None) -> Listing[ListedThread] | Failure:
+        return await self._list("/threads?state=all&", cursor, Listing[ListedThread])
+
+    async def list_notes(self, thread_id: str, cursor: str | None) -> Listing[ListedNote] | Failure:
+        route = f"/threads/{_escaped(thread_id)}/notes?"
+        return await self._list(route, cursor, Listing[ListedNote])
+
+    async def read_note(self, note_id: str) -> Note | Failure:
+        route = f"/notes/{_escaped(note_id)}"
+        return await self._call(Kind.BACKGROUND, route, lambda answer, _: parse_note(answer))
+
     @contextmanager
     def sharing_slots(self) -> Iterator[Callable[[], int]]:
         """Count as one of the account's feeds. Gives how long a poll may wait at present."""
@@ -112,6 +124,12 @@ class Client:
     def hold(self) -> Hold | None:
         """Why this token may not read for a good while."""
         return self._scheduler.long_hold(self._calls[Kind.READ])
+
+    async def _list(self, route: str, cursor: str | None, shape: type[T]) -> T | Failure:
+        route += f"limit={LIST_LIMIT}" + (f"&cursor={_escaped(cursor)}" if cursor else "")
+        return await self._call(
+            Kind.BACKGROUND, route, lambda answer, _: msgspec.json.decode(answer, type=shape)
+        )
 
     async def _call(
         self,

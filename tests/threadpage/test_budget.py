@@ -12,7 +12,7 @@ from bridge.threadpage.failure import LONGEST_WAIT, parse_failure
 from bridge.threadpage.scheduler import Scheduler
 from tests.harness import UNLIMITED
 
-READ, WAIT, WRITE = (Call("a", kind) for kind in Kind)
+READ, WAIT, WRITE, BACKGROUND = (Call("a", kind) for kind in Kind)
 
 
 def greedy(budget, calls, now, until):
@@ -59,6 +59,13 @@ def test_a_slot_is_kept_for_calls_that_do_not_wait():
     assert (budget.has_slot(WAIT), budget.has_slot(READ)) == (False, True)
     budget.start(READ, 0)
     assert not budget.has_slot(WRITE)
+
+
+def test_background_calls_leave_a_feed_a_burst_and_get_a_trickle_beside_busy_ones():
+    budget = Budget(Limits(), 0)
+    assert 90 < len(greedy(budget, [BACKGROUND], 0, 60)[BACKGROUND]) <= 120
+    assert len(greedy(budget, [READ], 60, 60)[READ]) >= 5
+    assert len(greedy(budget, [READ, BACKGROUND], 60, 122)[BACKGROUND]) == 4
 
 
 def test_waits_shorten_as_feeds_outnumber_slots():

@@ -75,14 +75,14 @@ def plan_topic(name: str, config: KafkaConfig, topic: str, brokers: int) -> Plan
         return PlannedTopic(topic, config.shards, replicas, settings | _QUICK_COMPACTION)
     if topic == own.status:
         return PlannedTopic(topic, 1, replicas, settings | _QUICK_COMPACTION | _SMALL_SEGMENTS)
-    partitions = 1 if topic in own.all else config.partitions
+    partitions = 1 if topic in (*own.always, own.notes) else config.partitions
     return PlannedTopic(topic, partitions, replicas, settings)
 
 
 def plan(
     name: str, config: KafkaConfig, event_topics: Iterable[str], brokers: int = SAFE_REPLICAS
 ) -> Plan:
-    topics = dict.fromkeys([*OwnTopics(name).all, *sorted(event_topics)])
+    topics = dict.fromkeys([*OwnTopics(name).always, *sorted(event_topics)])
     operations = ("Read", "Write", "DescribeConfigs", *(["Create"] if config.create_topics else []))
     return Plan(
         topics=tuple(plan_topic(name, config, topic, brokers) for topic in topics),

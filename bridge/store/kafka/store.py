@@ -50,7 +50,7 @@ class KafkaStore:
     async def prepare(self) -> None:
         self._topics = {}
         own = OwnTopics(self._name)
-        topics = {name: await self.topic(name) for name in own.all}
+        topics = {name: await self.topic(name) for name in own.always}
         writer = partial(open_writer, self._brokers, layout_id(self._name), self.topic)
         layout = await settle_layout(self.log, own.state, topics[own.state].partitions, writer)
         self.shard_count, self.created_at = layout.shards, layout.created_at

@@ -69,7 +69,7 @@ class SqliteStore:
 
     async def prepare(self) -> None:
         self._created.clear()
-        for name in self._topics.all:
+        for name in self._topics.always:
             await self.topic(name)
         (self.created_at,) = await self._database.run(
             lambda db: db.execute("SELECT created_at FROM store").fetchone()

@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from bridge import commands
 from bridge.commands import Kind, Outcome, TaskAction
+from bridge.config import Endpoint
 from bridge.endpoints.webhook import open_webhook
 from bridge.events import Message, own_event
 from bridge.runtime.operations import Conflict, Receipt
@@ -57,6 +58,8 @@ async def skip(call: Call, ask: Skip) -> Receipt:
 async def test(call: Call, ask: Ask) -> Receipt:
     plan, now = _plan(call), time.time()
     name = plan.home.name
+    if not isinstance(plan.endpoint, Endpoint):
+        raise Conflict("only a webhook can be sent a test event")
     event = own_event(TEST_TYPE, {"endpoint": name}, str(uuid.uuid4()))
     source = f"/endpoints/{name}"
     message = Message(event.id.decode(), TEST_TYPE, source, None, None, now, event.body)
@@ -81,7 +84,7 @@ async def replay(call: Call, ask: Replay) -> ReplayReceipt:
         receipt = at_once(Outcome(True, message, count))
     else:
         action = commands.Replay(ask.since, ask.until, ask.new_ids)
-        receipt = await call.operations.command(plan.home, action)
+        receipt = await call.operations.command(call.task("endpoint"), action)
     return ReplayReceipt(receipt.id, receipt.outcome, warning)
 
 
