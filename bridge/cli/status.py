@@ -36,7 +36,7 @@ def _print(tasks: list[Json], rows: int | None) -> None:
     if hidden := len(tasks) - len(shown):
         click.echo(f"... and {hidden:,} more, which --all shows.")
     for task in shown:
-        if lines := list(_explanation(task["condition"])):
+        if lines := [*_explanation(task["condition"]), *_progress(task["figures"])]:
             heading = f"{task['kind']} {task['name']}: {task['condition']['state']}"
             click.echo("\n" + "\n  ".join(map(plain, [heading, *lines])))
 
@@ -73,6 +73,14 @@ def _explanation(condition: Json) -> Iterator[str]:
         "diagnostic_id": "Diagnostic ID",
     }
     return (f"{label}: {condition[key]}" for key, label in labels.items() if condition.get(key))
+
+
+def _progress(figures: Json) -> Iterator[str]:
+    if "snapshot_notes" in figures:
+        notes, threads = figures["snapshot_notes"], figures["snapshot_threads_left"]
+        seconds = figures.get("snapshot_left_seconds")
+        left = "" if seconds is None else f", about {span(seconds)} left"
+        yield f"Snapshot: {notes:,.0f} notes so far, {threads:,.0f} threads to go{left}."
 
 
 def _troubles(whole: Json) -> Iterator[str]:

@@ -6,10 +6,10 @@ drops out or goes stale. Committing it also unmasks an idle owner that has been 
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 
 import msgspec
+import structlog
 
 from bridge.commands import Kind
 from bridge.events import Record
@@ -59,9 +59,11 @@ class _Posted:
     @cached_property
     def report(self) -> Report | None:
         """Read on demand. What a newer release wrote in another shape is left out."""
-        with suppress(msgspec.DecodeError):
+        try:
             return msgspec.json.decode(self._value, type=Report)
-        return None
+        except msgspec.DecodeError as error:
+            structlog.get_logger().warning("a shard's status cannot be read", error=str(error))
+            return None
 
 
 class Board:

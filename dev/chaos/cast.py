@@ -72,6 +72,7 @@ def tasks(
         if feed.name not in omitted:
             accounts.setdefault(feed.account, blank)["feeds"][feed.name] = {
                 "token": feed.token,
+                "snapshot": "never",  # the checker knows only the ledger's events
                 "repeat_window": {"ids": 3_000 if retuned else 2_000},
                 **(
                     {"subscription_id": subscriptions[feed]}

@@ -51,6 +51,10 @@ def at_once(outcome: Outcome) -> Receipt:
     return Receipt(str(uuid.uuid4()), outcome)
 
 
+async def snapshot(call: Call, ask: Ask) -> Receipt:
+    return await call.operations.command(call.task("feed"), commands.Snapshot())
+
+
 async def skip(call: Call, ask: Skip) -> Receipt:
     return await call.operations.command(call.task("endpoint"), commands.Skip(ask.event_id))
 
@@ -124,6 +128,7 @@ def _common_routes(kind: Kind) -> Iterator[Route]:
 ROUTES = [
     *_common_routes("feed"),
     *_common_routes("endpoint"),
+    Route("POST", "/feeds/{name}/snapshot", "Publish an event for each note", snapshot),
     Route("POST", "/endpoints/{name}/skip", "Make a failing event a dead letter", skip),
     Route("POST", "/endpoints/{name}/test", f"Send one {TEST_TYPE} event", test),
     Route("POST", "/endpoints/{name}/replay", "Send a span of the log again", replay),
