@@ -28,8 +28,9 @@ async def beside_live_events(bootstrap: str, folder: Path, feeds: int, seconds: 
         traffic.add_account("mirroring", feeds, mirror_notes=True).library.fill(NOTES, 10)
         for name, run in (await traffic.run(folder, rate=0.5, seconds=seconds)).items():
             click.echo(
-                f"{feeds} feeds, {name}: median delay {statistics.median(run.delays):.3f} s, longest "
-                f"{max(run.delays):.3f} s, {run.calls_per_minute:.0f} calls a minute, {run.refused} 429s"
+                f"{feeds} feeds, {name}: median delay {statistics.median(run.delays):.3f} s, "
+                f"longest {max(run.delays):.3f} s, {run.calls_per_minute:.0f} calls a minute, "
+                f"{run.refused} 429s"
             )
 
 
