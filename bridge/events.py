@@ -8,16 +8,21 @@ import orjson
 
 Headers = Sequence[tuple[str, bytes]]
 
+OWN_PREFIX = "bridge."
+REQUEST_PREFIX = "bridge.request."
 GAP = "bridge.gap"
 SNAPSHOT_STARTED = "bridge.snapshot.started"
 NOTE_SNAPSHOT = "bridge.note.snapshot"
 SNAPSHOT_COMPLETED = "bridge.snapshot.completed"
+
+ROOM_FOR_HEADERS = 4096  # the key and the headers hold four fields of bounded length
 
 # The most that a record's framing and its batch's header add to it in Kafka's format.
 _FRAMING_BYTES = 128
 _SPEC_VERSION = ("ce_specversion", b"1.0")
 _CONTENT_TYPE = ("content-type", b"application/json")
 _SOURCE_PREFIX = "/feeds/"
+_OUR_SOURCES = (_SOURCE_PREFIX, "/endpoints/")
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -90,7 +95,7 @@ def to_message(key: bytes, value: bytes | None, headers: Headers, time: float) -
     found = dict(headers)
     try:
         source, subject = found["ce_source"].decode(), found.get("ce_subject")
-        if value and source.startswith(_SOURCE_PREFIX) and found["ce_sequence"].isdigit():
+        if value and source.startswith(_OUR_SOURCES) and found["ce_sequence"].isdigit():
             type_, sequence = found["ce_type"].decode(), found["ce_sequence"].decode()
             about = subject.decode() if subject else None
             return Message(key.decode(), type_, source, about, sequence, time, value)
@@ -99,9 +104,9 @@ def to_message(key: bytes, value: bytes | None, headers: Headers, time: float) -
     return None
 
 
-def to_records(events: Iterable[Event], feed: str, first_sequence: int) -> list[Record]:
+def to_records(events: Iterable[Event], ce_source: bytes, first_sequence: int) -> list[Record]:
     """The events as CloudEvents in binary mode, numbered from `first_sequence`."""
-    source = ("ce_source", source_of(feed))
+    source = ("ce_source", ce_source)
     records = []
     for sequence, event in enumerate(events, first_sequence):
         headers = [

@@ -1,7 +1,7 @@
 """Which messages a selection takes. When in doubt it takes them: nothing is lost to an error."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -14,6 +14,8 @@ from bridge.config import Selection
 from bridge.events import (
     GAP,
     NOTE_SNAPSHOT,
+    OWN_PREFIX,
+    REQUEST_PREFIX,
     SNAPSHOT_COMPLETED,
     SNAPSHOT_STARTED,
     Message,
@@ -28,19 +30,21 @@ log = structlog.get_logger()
 
 class Filter:
     def __init__(self, selection: Selection) -> None:
-        feeds, patterns = selection.feeds, selection.event_types
+        feeds = selection.feeds
         self._sources = {source_of(feed).decode() for feed in feeds} if feeds else None
-        self._takes_type = _type_test(patterns) if patterns else None
+        self._takes_type = _type_test(selection)
         self._expression = jmespath.compile(selection.filter) if selection.filter else None
         self._warned = False
 
     def takes(self, message: Message) -> bool:
-        if self._sources and message.source not in self._sources:
+        type_ = message.type
+        if not self._takes_type(type_):
             return False
-        if message.type == GAP:
+        is_foreign = self._sources and message.source not in self._sources
+        if is_foreign and not type_.startswith(REQUEST_PREFIX):  # which come from no feed
+            return False
+        if type_ == GAP:
             return True
-        if self._takes_type and not self._takes_type(message.type):
-            return False
         return self._expression is None or self._matches(self._expression, message)
 
     def _matches(self, expression: ParsedResult, message: Message) -> bool:
@@ -60,9 +64,15 @@ class Filter:
         return bool(result) or type(result) in (int, float)
 
 
-def _type_test(patterns: Sequence[str]) -> Callable[[str], bool]:
+def _type_test(selection: Selection) -> Callable[[str], bool]:
     @lru_cache(_REMEMBERED_TYPES)
     def takes(type_: str) -> bool:
+        if type_.startswith(OWN_PREFIX) and not selection.takes_own_events:
+            return False
+        if type_.startswith(REQUEST_PREFIX):  # private replies: no wildcard takes them by the way
+            return any(fnmatchcase(type_, pattern) for pattern in selection.request_types)
+        if type_ == GAP or not (patterns := selection.event_types):
+            return True
         names = (type_, "note.updated") if type_ in _STAND_IN_FOR_UPDATES else (type_,)
         return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 

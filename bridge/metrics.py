@@ -32,6 +32,8 @@ TASK_GAUGES = {
     "bridge_feed_snapshot_threads_left": "Threads that it has found, and has yet to read.",
     "bridge_feed_snapshot_left_seconds": "An estimate of the time that it still needs.",
     "bridge_endpoint_replaying": "1 while the endpoint is in a replay.",
+    "bridge_endpoint_followed_requests": "Agent requests that have not ended.",
+    "bridge_reader_waiting_polls": "Polls under way on this replica.",
     "bridge_task_unowned": "1 for a configured task that no replica runs.",
     "bridge_endpoint_state": "1 for the state that the endpoint is in.",
     "bridge_endpoint_backlog_events": "Events that the endpoint is still to get.",
@@ -92,6 +94,15 @@ class Metrics:
         self.delivery_delay = self._histogram(
             "webhook_delay", "Time from publication to delivery.", _DELAYS, "endpoint"
         )
+
+        self.requests_ended = self._counter(
+            "agent_requests_ended",
+            "Agent requests that are followed no longer.",
+            "endpoint",
+            "reason",
+        )
+        self.reader_polls = self._counter("reader_polls", "Polls answered.", "reader", "outcome")
+        self.reader_events = self._counter("reader_events", "Events served.", "reader")
 
         self.store_up = self._gauge("store_up", "1 while this replica reaches its store.")
         self.shards_owned = self._gauge("shards_owned", "Shards with tasks that this replica runs.")

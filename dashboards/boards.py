@@ -120,4 +120,19 @@ WEBHOOKS = Board("webhooks", "webhook delivery", ["endpoint"], [
         "{{endpoint}}: {{state}}": level(of_endpoints("endpoint_state"), "endpoint, state")}),
 ])  # fmt: skip
 
-BOARDS = (OVERVIEW, FEEDS, WEBHOOKS)
+OUTLETS = Board("outlets", "readers and agent requests", ["endpoint"], [
+    graph("Events served to readers", "Each poll counts, so scripts that share a reader add up.",
+          "cps", {"{{reader}}": rate(series("reader_events_total"), "reader")}),
+    graph("Waiting polls", "Over all replicas. Each replica allows a reader polls_at_once.",
+          "short", {"{{reader}}": f"sum by (reader) ({series('reader_waiting_polls')})"}),
+    graph("Polls by outcome", "In the last 5 minutes. expired means that a reader missed events.",
+          "short", {"{{reader}}: {{outcome}}":
+                    count(series("reader_polls_total"), "reader, outcome", "5m")}),
+    graph("Open agent requests", "Accepted, and followed until they end.",
+          "short", _per_endpoint("endpoint_followed_requests")),
+    graph("Agent requests ended", "In the last 5 minutes. responded does not mean success.",
+          "short", {"{{endpoint}}: {{reason}}":
+                    count(of_endpoints("agent_requests_ended_total"), "endpoint, reason", "5m")}),
+])  # fmt: skip
+
+BOARDS = (OVERVIEW, FEEDS, WEBHOOKS, OUTLETS)

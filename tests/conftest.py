@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, settings
 from dev.secure_kafka import SecureCluster
 from dev.shared_kafka import borrow_broker, lend_broker
 
-pytest_plugins = ["tests.harness", "tests.receiver"]
+pytest_plugins = ["tests.harness", "tests.receiver", "tests.agent_service"]
 
 settings.register_profile(
     "quick",

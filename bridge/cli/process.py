@@ -5,6 +5,7 @@ import logging
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import structlog
@@ -27,8 +28,14 @@ def run_until_signal(main: Callable[[asyncio.Event], Awaitable[T]]) -> T:
 
     if sys.platform == "win32":
         return asyncio.run(with_signals())
+    import resource
+
     import uvloop
 
+    # Each feed and each waiting reader holds a socket, and the usual soft limit is 1,024.
+    with suppress(ValueError, OSError):
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most if most > 0 else 65_536, most))
     return uvloop.run(with_signals())
 
 

@@ -25,6 +25,9 @@ def status(remote: Remote, everything: bool) -> None:
         print_json(whole)
     else:
         _print(sorted(whole["tasks"], key=_urgency), None if everything else ROWS)
+        if readers := whole["readers"]:
+            click.echo("\nReaders on this replica:")
+            print_table(("Name", "Waiting polls", "Last poll"), ((_reader(r), "") for r in readers))
         click.echo("\n" + "\n".join(troubles or ["Nothing needs a person."]))
     if troubles:
         raise click.exceptions.Exit(1)
@@ -65,6 +68,15 @@ def _cells(task: Json) -> list[str]:
     ]
 
 
+def _reader(reader: Json) -> list[str]:
+    age = reader["last_poll_age_seconds"]
+    return [
+        reader["name"],
+        f"{reader['waiting_polls']:,}",
+        "-" if age is None else f"{span(age)} ago",
+    ]
+
+
 def _explanation(condition: Json) -> Iterator[str]:
     labels = {
         "error": "Last error",
@@ -76,6 +88,8 @@ def _explanation(condition: Json) -> Iterator[str]:
 
 
 def _progress(figures: Json) -> Iterator[str]:
+    if followed := figures.get("followed_requests"):
+        yield f"Open agent requests: {followed:,.0f}."
     if "snapshot_notes" in figures:
         notes, threads = figures["snapshot_notes"], figures["snapshot_threads_left"]
         seconds = figures.get("snapshot_left_seconds")

@@ -55,7 +55,7 @@ async def _tail(
 ) -> None:
     import orjson
 
-    from bridge.events import feed_of
+    from bridge.events import to_message
     from bridge.store import open_log
     from bridge.store.topics import OwnTopics
 
@@ -65,8 +65,8 @@ async def _tail(
                 orjson.dumps(entry.key.decode()),
                 entry.value or b"null",
             )
-        feed = feed_of(dict(entry.headers))
-        return entry.value if feed and (not feeds or feed in feeds) else None
+        message = to_message(entry.key, entry.value, entry.headers, entry.time)
+        return entry.value if message and (not feeds or message.feed in feeds) else None
 
     async def print_events(entries: Sequence[Entry]) -> None:
         # In JSON, a line break can only be white space between tokens.
@@ -76,7 +76,7 @@ async def _tail(
         if lines:
             await _write(b"".join(lines))
 
-    topics = {config.feeds[feed].topic for feed in feeds or config.feeds}
+    topics = {config.feeds[feed].topic for feed in feeds} or config.event_topics
     async with open_log(config) as log:
         follower = Follower(log, [OwnTopics(config.name).notes] if notes else topics, print_events)
         with suppress(BrokenPipeError):

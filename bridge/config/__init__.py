@@ -4,6 +4,7 @@ from bridge.config.endpoints import Delivery, Endpoint, signing_key
 from bridge.config.errors import ConfigError
 from bridge.config.kafka import KafkaConfig, OAuth, Sasl, Tls
 from bridge.config.models import Account, Config, Feed, Limits, RepeatWindow
+from bridge.config.outlets import AgentEndpoint, Reader
 from bridge.config.selection import Selection
 from bridge.config.source import Source, load_file
 from bridge.config.values import Address
@@ -11,6 +12,7 @@ from bridge.config.values import Address
 __all__ = [
     "Account",
     "Address",
+    "AgentEndpoint",
     "Config",
     "ConfigError",
     "Delivery",
@@ -19,6 +21,7 @@ __all__ = [
     "KafkaConfig",
     "Limits",
     "OAuth",
+    "Reader",
     "RepeatWindow",
     "Sasl",
     "Selection",

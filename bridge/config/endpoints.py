@@ -77,6 +77,12 @@ def _header_value(value: SecretStr) -> SecretStr:
     return value
 
 
+def _known_kind(kind: object) -> object:
+    if kind != "webhook":
+        raise ValueError("write webhook or agent_request")
+    return kind
+
+
 SigningSecrets = Annotated[
     tuple[Annotated[SecretStr, AfterValidator(_signing_secret)], ...],
     BeforeValidator(_each_secret),
@@ -98,7 +104,7 @@ class Delivery(Selection):
 
 
 class Endpoint(Delivery):
-    kind: Literal["webhook"] = "webhook"
+    kind: Annotated[Literal["webhook"], BeforeValidator(_known_kind)] = "webhook"
     url: SecretUrl
     secret: SigningSecrets
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, PlainValidator, SecretStr, model_validator
 
 from bridge.config.endpoints import Endpoint
 from bridge.config.kafka import KafkaConfig
+from bridge.config.outlets import AgentEndpoint, Reader, endpoint_model
 from bridge.config.section import Fault, Key, Section
+from bridge.config.selection import Selection
 from bridge.config.values import (
     DAY,
     Address,
@@ -92,6 +94,12 @@ class Account(Section):
     feeds: dict[Name, FeedSettings] = Field(default_factory=dict)
 
 
+AnyEndpoint = Annotated[
+    Endpoint | AgentEndpoint,
+    PlainValidator(lambda value: endpoint_model(value).model_validate(value)),
+]
+
+
 class Config(Section):
     name: Name = "threadpage"
     listen: Listen = Address("127.0.0.1", 8080)
@@ -102,7 +110,8 @@ class Config(Section):
     )
     retention: Duration = 7 * DAY
     accounts: dict[Name, Account] = Field(min_length=1)
-    endpoints: dict[Name, Endpoint] = Field(default_factory=dict)
+    endpoints: dict[Name, AnyEndpoint] = Field(default_factory=dict)
+    readers: dict[Name, Reader] = Field(default_factory=dict)
 
     @cached_property
     def feeds(self) -> Mapping[str, Feed]:
@@ -112,9 +121,23 @@ class Config(Section):
     @property
     def topics(self) -> set[str]:
         """Those that it needs beside the ones that every gateway has."""
-        feeds = self.feeds.values()
-        notes = {f"{self.name}.notes" for feed in feeds if feed.mirror_notes}
-        return {feed.topic for feed in feeds} | notes
+        mirrors = any(feed.mirror_notes for feed in self.feeds.values())
+        return self.event_topics | ({f"{self.name}.notes"} if mirrors else set())
+
+    @property
+    def default_topic(self) -> str:
+        """Also the one for the events of agent requests."""
+        return f"{self.name}.events"
+
+    @property
+    def event_topics(self) -> set[str]:
+        asks = any(isinstance(each, AgentEndpoint) for each in self.endpoints.values())
+        topics = {feed.topic for feed in self.feeds.values()}
+        return topics | ({self.default_topic} if asks else set())
+
+    def topics_of(self, selection: Selection) -> frozenset[str]:
+        topics = {self.feeds[feed].topic for feed in selection.feeds or self.feeds}
+        return frozenset(topics | ({self.default_topic} if selection.request_types else set()))
 
     def cautions(self) -> Iterator[str]:
         """What is allowed because it was asked for, but sends a secret over a network in clear."""
@@ -122,6 +145,10 @@ class Config(Section):
             if travels_in_clear(account.api_url):
                 yield _in_clear(f"the token of account {name}", "an https:// api_url")
         for name, endpoint in self.endpoints.items():
+            if isinstance(endpoint, AgentEndpoint):
+                if travels_in_clear(endpoint.api_url):
+                    yield _in_clear(f"the key of endpoint {name}", "an https:// api_url")
+                continue
             if travels_in_clear(endpoint.url.get_secret_value()):
                 yield _in_clear(f"what is sent to endpoint {name}", "an https:// url")
             if endpoint.oauth and travels_in_clear(endpoint.oauth.token_url):
@@ -142,7 +169,7 @@ class Config(Section):
                     "account": account_name,
                     "api_url": account.api_url,
                     "token": settings.token or account.token,
-                    "topic": settings.topic or f"{self.name}.events",
+                    "topic": settings.topic or self.default_topic,
                 }
                 if settings.mirror_notes:
                     values["event_types"] = tuple(dict.fromkeys(settings.event_types + NOTE_TYPES))
@@ -150,17 +177,33 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _nothing_collides(self) -> Self:
-        self._refuse([*self._shared_tokens(), *self._feed_collisions(), *self._unknown_feeds()])
+        self._refuse(
+            [
+                *self._shared_tokens(),
+                *self._feed_collisions(),
+                *self._unknown_feeds(),
+                *self._reused_tokens(),
+            ]
+        )
         return self
 
     def _unknown_feeds(self) -> Iterator[Fault]:
         known = {feed.name for _, feed in self._resolved()}
-        for name, endpoint in self.endpoints.items():
-            for index, feed in enumerate(endpoint.feeds or ()):
+        selections: dict[Key, Selection] = {("endpoints", n): e for n, e in self.endpoints.items()}
+        selections |= {("readers", name): reader for name, reader in self.readers.items()}
+        for where, selection in selections.items():
+            for index, feed in enumerate(selection.feeds or ()):
                 if feed not in known:
                     nearest = get_close_matches(feed, known, n=1, cutoff=0)[0]
-                    key = ("endpoints", name, "feeds", index)
+                    key = (*where, "feeds", index)
                     yield key, f"is not a configured feed; did you mean {nearest}?"
+
+    def _reused_tokens(self) -> Iterator[Fault]:
+        taken = {self.admin_token, *(feed.token for _, feed in self._resolved())}
+        for name, reader in self.readers.items():
+            if reader.token in taken:
+                yield ("readers", name, "token"), "is in use elsewhere; give each reader its own"
+            taken.add(reader.token)
 
     def _shared_tokens(self) -> Iterator[Fault]:
         owners: dict[SecretStr, str] = {}

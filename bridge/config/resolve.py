@@ -17,9 +17,10 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import SecretStr
 
 from bridge.config.document import Blank, Document, read_bounded
-from bridge.config.endpoints import SECRET_PREFIX
+from bridge.config.endpoints import SECRET_PREFIX, Endpoint
 from bridge.config.errors import HIDDEN, shown
 from bridge.config.kafka import Tls
+from bridge.config.outlets import endpoint_model
 from bridge.config.section import Fault, Key, Section
 
 MAX_SECRET_BYTES = 65_536
@@ -62,6 +63,8 @@ class Resolver:
     def _resolve(self, kind: Any, value: object, key: Key) -> object:
         if kind is Tls and isinstance(value, str):
             return _text(value)
+        if kind is Endpoint:
+            kind = endpoint_model(value)
         if _is_section(kind):
             return self._section(kind, _entries(value), key)
         if get_origin(kind) is dict:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from difflib import get_close_matches
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import jmespath
 from jmespath.exceptions import JMESPathError
@@ -62,6 +62,13 @@ def _check_call(name: str, given: int) -> None:
 class Selection(Section):
     """An event must pass all three. One that is left out passes everything."""
 
+    takes_own_events: ClassVar[bool] = True
+
     feeds: Names | None = None
     event_types: TypePatterns | None = None
     filter: Annotated[str, AfterValidator(_expression)] | None = None
+
+    @property
+    def request_types(self) -> list[str]:
+        """The patterns that name the events of agent requests."""
+        return [each for each in self.event_types or () if each.startswith("bridge.request.")]

@@ -10,6 +10,7 @@ from bridge import dead_letters
 from bridge.endpoints.delivery import Delivery
 from bridge.endpoints.dispatch import Dispatch
 from bridge.endpoints.follower import Follower
+from bridge.endpoints.sender import Carrier
 from bridge.endpoints.state import KEY, EndpointState, parked_keys, stored_keys
 from bridge.events import Record
 from bridge.store.seam import Partition, Topic
@@ -18,10 +19,16 @@ from bridge.task import Commit, Context
 
 class Checkpoints:
     def __init__(
-        self, context: Context, state: EndpointState, state_topic: Topic, letters: Topic
+        self,
+        context: Context,
+        state: EndpointState,
+        carrier: Carrier,
+        state_topic: Topic,
+        letters: Topic,
     ) -> None:
         self._context = context
         self._state = state
+        self._carrier = carrier
         self._state_topic = state_topic
         self._letters = letters
         self._dead = context.metrics.dead_letters.labels(context.id.name)
@@ -51,6 +58,7 @@ class Checkpoints:
         commit = Commit(
             state={KEY: msgspec.json.encode(state, order="deterministic")}, then=durable
         )
+        commit.state |= self._carrier.changes([delivery.message for delivery in changes.dead])
         for number in changes.released:
             commit.state.update(dict.fromkeys(stored_keys(number, context.state)))
         for delivery in changes.parked.values():

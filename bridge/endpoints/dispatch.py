@@ -107,6 +107,9 @@ class Dispatch:
                 self.gone = True
                 self.breaker.was_probe(delivery)
                 self._lanes.put_back(delivery)
+            case "hopeless":
+                self.breaker.was_probe(delivery)
+                self._spend(delivery, answer, now)
             case "rejected" | "unavailable":
                 if self.breaker.failed(delivery, answer, now):
                     self._spend(delivery, answer, now)
@@ -160,7 +163,7 @@ class Dispatch:
     def _spend(self, delivery: Delivery, answer: Answer, now: float) -> None:
         delivery.spent += (SpentAttempt(now, answer.status, answer.text),)
         schedule = self._endpoint.retry_schedule
-        if len(delivery.spent) > len(schedule):
+        if len(delivery.spent) > len(schedule) or answer.outcome == "hopeless":
             self._changes.dead.append(delivery)
             self._release(delivery)
             return

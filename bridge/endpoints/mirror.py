@@ -98,7 +98,7 @@ class Mirror(Carrier):
         if feed is None:
             return self._write(note_id, None, self._mirrored.feeds[0])
         check = own_event(NOTE_CHECK, {"tried": tried}, note_id, time.time())
-        records = to_records([replace(check, subject=note_id.encode())], feed, 0)
+        records = to_records([replace(check, subject=note_id.encode())], source_of(feed), 0)
         self._context.queue(Commit({Partition(self._context.topics.commands, 0): records}))
         return _DONE
 

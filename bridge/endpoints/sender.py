@@ -1,6 +1,9 @@
 """What an endpoint task needs of whatever carries its messages. A failure is an outcome."""
 
+import asyncio
+import ssl
 import time
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -8,8 +11,11 @@ from typing import Literal, Protocol
 
 import msgspec
 
+from bridge.config import Tls
 from bridge.events import Message
 from bridge.http import Response
+from bridge.task import Blocked, Condition
+from bridge.tls import TlsError, client_context
 
 LONGEST_RETRY_AFTER = 3_600.0
 
@@ -18,6 +24,7 @@ Outcome = Literal[
     "rejected",  # the receiver answered, and would not take this message
     "unavailable",  # looks like an outage: no answer, 429, 502, 503 or 504
     "gone",  # 410: the receiver asks for nothing more
+    "hopeless",  # no further try can help, or one would do harm
 ]
 _OUTCOMES: dict[int, Outcome] = {
     410: "gone",
@@ -49,6 +56,24 @@ class Carrier(Protocol):
     def claims(self) -> list[str]:
         """What tells it from others when its name changes."""
         return []
+
+    def changes(self, dead: Sequence[Message]) -> dict[str, bytes | None]:
+        """State of its own, to commit with the position and with these dead letters."""
+        return {}
+
+    def condition(self) -> Condition | None:
+        """Where it knows better than "down"."""
+        return None
+
+    def figures(self) -> dict[str, float]:
+        return {}
+
+
+async def tls_context(tls: Tls | None) -> ssl.SSLContext | None:
+    try:
+        return await asyncio.to_thread(client_context, tls) if tls else None
+    except TlsError as error:
+        raise Blocked(str(error)) from None
 
 
 def failure_of(response: Response, text: str) -> Answer:

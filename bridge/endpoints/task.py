@@ -129,11 +129,13 @@ class EndpointTask:
     def condition(self) -> Condition:
         if not self._courier:
             return self._context.condition
-        return condition_of(self._dispatch, self._last_failure, time.time())
+        own = None if self._dispatch.paused else self._carrier.condition()
+        return own or condition_of(self._dispatch, self._last_failure, time.time())
 
     def figures(self) -> dict[str, float]:
         dispatch, oldest = self._dispatch, self._dispatch.oldest()
         return {
+            **self._carrier.figures(),
             "backlog_events": self._backlog(),
             "oldest_event_age_seconds": max(0.0, time.time() - oldest) if oldest else 0.0,
             "in_flight_requests": dispatch.in_flight,
@@ -157,7 +159,7 @@ class EndpointTask:
         await context.commit(Commit(state={k: msgspec.json.encode(v) for k, v in state.items()}))
         state_topic = await context.store.topic(context.topics.state)
         letters = await context.store.topic(context.topics.dead_letters)
-        return Checkpoints(context, self._state, state_topic, letters)
+        return Checkpoints(context, self._state, self._carrier, state_topic, letters)
 
     async def _keep_committing(self) -> None:
         while True:

@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from urllib.parse import quote
 
 from yarl import URL
@@ -12,13 +12,11 @@ from yarl import URL
 from bridge.config import Endpoint
 from bridge.endpoints.bearer import Bearer
 from bridge.endpoints.excerpts import Scrubber, secrets_of
-from bridge.endpoints.sender import Answer, Carrier, Sender, failure_of
+from bridge.endpoints.sender import Answer, Carrier, Sender, failure_of, tls_context
 from bridge.endpoints.signing import Signer
 from bridge.events import Message, fingerprint
 from bridge.http import HttpError, Pool, Response, header_lines
 from bridge.oauth import TokenUnavailable
-from bridge.task import Blocked
-from bridge.tls import TlsError, client_context
 
 _BODY_SECONDS = 1.0  # the status has decided the outcome, so the body is not worth a long wait
 _BODY_BYTES = 65_536  # most of it is read only so that the connection can be used again
@@ -32,13 +30,8 @@ class WebhookCarrier(Carrier):
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
 
-    @asynccontextmanager
-    async def open(self) -> AsyncIterator[Sender]:
-        try:
-            async with open_webhook(self._endpoint) as sender:
-                yield sender
-        except TlsError as error:
-            raise Blocked(str(error)) from None
+    def open(self) -> AbstractAsyncContextManager[Sender]:
+        return open_webhook(self._endpoint)
 
     def claims(self) -> list[str]:
         return [f"URL {fingerprint(self._endpoint.url.get_secret_value())}"]
@@ -46,8 +39,8 @@ class WebhookCarrier(Carrier):
 
 @asynccontextmanager
 async def open_webhook(endpoint: Endpoint) -> AsyncIterator[Sender]:
-    """Raises `TlsError` if the endpoint's TLS files cannot be used."""
-    tls = await asyncio.to_thread(client_context, endpoint.tls) if endpoint.tls else None
+    """Raises `Blocked` if the endpoint's TLS files cannot be used."""
+    tls = await tls_context(endpoint.tls)
     # As written: to normalise its escapes would break a signed query.
     url = URL(endpoint.url.get_secret_value(), encoded=True)
     with closing(Pool(url, tls)) as pool:

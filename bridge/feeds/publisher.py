@@ -10,15 +10,13 @@ import msgspec
 
 from bridge import dead_letters
 from bridge.config import Feed
-from bridge.events import GAP, Event, Record, own_event, to_records
+from bridge.events import GAP, ROOM_FOR_HEADERS, Event, Record, own_event, source_of, to_records
 from bridge.feeds.placement import place
 from bridge.feeds.repeats import Repeats
 from bridge.feeds.state import KEY, FeedState, GapReason, claims_of
 from bridge.store.seam import Partition, Topic
 from bridge.task import CLAIMS, Commit, Context
 from bridge.threadpage import Unusable
-
-ROOM_FOR_HEADERS = 4096  # the key and the headers hold four fields of bounded length
 
 
 class Publisher:
@@ -102,7 +100,7 @@ class Publisher:
     def _queue(self, commit: Commit, events: Sequence[Event] = ()) -> None:
         state = self.state
         if events:
-            records = to_records(events, self._feed.name, state.sequence + 1)
+            records = to_records(events, source_of(self._feed.name), state.sequence + 1)
             commit.records[Partition(state.topic, state.partition)] = records
             state.sequence += len(events)
             state.in_partition += len(events)

@@ -15,6 +15,10 @@ class HttpError(Exception):
     """No answer came. The message is a short cause, and quotes neither the URL nor the server."""
 
 
+class NotSent(HttpError):
+    """There was no connection, so the server saw nothing of the request."""
+
+
 class ClosedIdle(HttpError):
     """The server closed the connection without a byte, as it may with one that was idle."""
 

@@ -12,7 +12,7 @@ from math import inf
 import aiohappyeyeballs
 from yarl import URL
 
-from bridge.http.connection import ClosedIdle, Connection, HttpError, Response, cause_of
+from bridge.http.connection import ClosedIdle, Connection, HttpError, NotSent, Response, cause_of
 
 IDLE_SECONDS = 15.0  # after which a firewall may have dropped a connection without a word
 
@@ -58,17 +58,23 @@ class Pool:
         )
         head = f"{method} {target} HTTP/1.1\r\n{self._common}{headers}{length}\r\n"
         request = head.encode() + (body or b"")
-        reused = self._take_idle()
-        while True:
-            connection = reused or await self._connect(deadline)
+        if connection := self._take_idle():
             try:
                 return await connection.ask(request, deadline, limit, body_seconds)
             except ClosedIdle:
-                if not reused:
-                    raise
-                reused = None
+                pass
             finally:
                 self._put_back(connection)
+        try:
+            connection = await self._connect(deadline)
+        except NotSent as error:
+            if connection:  # on which it may have arrived
+                raise HttpError(str(error)) from None
+            raise
+        try:
+            return await connection.ask(request, deadline, limit, body_seconds)
+        finally:
+            self._put_back(connection)
 
     def close(self) -> None:
         while self._idle:
@@ -97,7 +103,7 @@ class Pool:
                     self._host, self._port, type=socket.SOCK_STREAM
                 )
             except (OSError, UnicodeError):
-                raise HttpError("the host name was not found") from None
+                raise NotSent("the host name was not found") from None
             try:
                 sock = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=0.25)
                 name = self._host if self._tls else None
@@ -105,7 +111,7 @@ class Pool:
                     Connection, sock=sock, ssl=self._tls, server_hostname=name
                 )
             except OSError as error:
-                raise HttpError(cause_of(error)) from None
+                raise NotSent(cause_of(error)) from None
         return connection
 
 

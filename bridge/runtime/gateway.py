@@ -13,6 +13,7 @@ from bridge.config import Config
 from bridge.dead_letters import LetterIndex
 from bridge.http import Pools
 from bridge.metrics import Metrics, Reading
+from bridge.readers import PullFeeds
 from bridge.runtime import status
 from bridge.runtime.crew import Shared
 from bridge.runtime.host import ShardHost
@@ -38,6 +39,7 @@ class Gateway:
         self.board = status.Board()
         self.metrics = metrics = Metrics()
         self.shared: Shared | None = None  # once the store has been reached
+        self.pull_feeds: PullFeeds | None = None  # likewise
         self._on_attempt = on_attempt
         self.plans: dict[TaskId, Plan] = {}
         self._named_at: dict[TaskId, float] = {}
@@ -70,6 +72,8 @@ class Gateway:
         self.plans = plans_of(config, self.plans)
         now = time.time()
         self._named_at = {task: self._named_at.get(task, now) for task in self.plans}
+        if self.pull_feeds:
+            self.pull_feeds.configure(config)
         if _store_settings(config) != _store_settings(before):
             self._leave.set()
         elif self._host and not self._leave.is_set():
@@ -92,7 +96,7 @@ class Gateway:
                 log.warning("waiting for the store", error=str(cause))
                 await race(asyncio.sleep(WAIT_FOR_STORE.after(failures)), stop.wait())
             finally:
-                self._host = self.shared = None
+                self._host = self.shared = self.pull_feeds = None
 
     async def _with_store(self, replica: str) -> None:
         async with open_store(self.config) as store, aclosing(Pools()) as pools:
@@ -110,7 +114,10 @@ class Gateway:
                 metrics=self.metrics,
                 on_attempt=self._on_attempt,
             )
+            self.pull_feeds = PullFeeds(store, self.metrics)
+            self.pull_feeds.configure(self.config)
             await race(
+                self.pull_feeds.tail.run(),
                 self._host_shards(shared),
                 follow(log, topics.status, self.board.note),
                 follow(log, topics.commands, shared.inbox.note),
@@ -139,6 +146,8 @@ class Gateway:
             yield Reading(f"bridge_{task.kind}_state", labels | {"state": task.condition.state}, 1)
             for figure, value in task.figures.items():
                 yield Reading(f"bridge_{task.kind}_{figure}", labels, value)
+        for name, feed in self.pull_feeds.by_name.items() if self.pull_feeds else ():
+            yield Reading("bridge_reader_waiting_polls", {"reader": name}, feed.polls)
         for each in self.unowned():
             yield Reading("bridge_task_unowned", {"kind": each.kind, "task": each.name}, 1)
 

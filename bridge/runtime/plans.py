@@ -13,8 +13,9 @@ from dataclasses import dataclass, field
 import msgspec
 
 from bridge.commands import Command, Home, Snapshot
-from bridge.config import Config, Delivery, Endpoint, Feed, Limits
+from bridge.config import AgentEndpoint, Config, Delivery, Endpoint, Feed, Limits
 from bridge.endpoints import Attempt, EndpointTask, Sources, mirror
+from bridge.endpoints.agents import AgentCarrier, Waits
 from bridge.endpoints.mirror import Mirror, Mirrored
 from bridge.endpoints.sender import Carrier
 from bridge.endpoints.webhook import WebhookCarrier
@@ -41,7 +42,12 @@ class Resources:
         self.on_attempt = on_attempt
         self.recent: dict[TaskId, deque[Attempt]] = defaultdict(lambda: deque(maxlen=RECENT))
         self._writer = writer
+        self._waits: dict[object, Waits] = {}
         self._schedulers: dict[str, Scheduler] = {}
+
+    def waits(self, endpoint: AgentEndpoint) -> Waits:
+        principal = endpoint.api_url, endpoint.api_key, endpoint.waits_at_once
+        return self._waits.setdefault(principal, Waits(endpoint.waits_at_once))
 
     def scheduler(self, account: str, limits: Limits) -> Scheduler:
         if account not in self._schedulers or self._schedulers[account].budget.limits != limits:
@@ -97,8 +103,12 @@ class EndpointPlan:
         )
 
     def carrier(self, context: Context, resources: Resources) -> Carrier:
-        assert isinstance(self.endpoint, Endpoint)
-        return WebhookCarrier(self.endpoint)
+        endpoint = self.endpoint
+        if isinstance(endpoint, AgentEndpoint):
+            topic = context.topics.events
+            return AgentCarrier(context, endpoint, topic, resources.waits(endpoint))
+        assert isinstance(endpoint, Endpoint)
+        return WebhookCarrier(endpoint)
 
 
 @dataclass(frozen=True)
@@ -133,12 +143,14 @@ def plans_of(config: Config, before: Mapping[TaskId, Plan] = {}) -> dict[TaskId,
     plans: dict[TaskId, Plan] = {TaskId("feed", plan.feed.name): plan for plan in feed_plans}
     for name, endpoint in config.endpoints.items():
         task = TaskId("endpoint", name)
-        feeds = [config.feeds[feed] for feed in endpoint.feeds or config.feeds]
-        one_lane = len(feeds) == 1 and endpoint.ordering == "feed"
-        sources = Sources(frozenset(feed.topic for feed in feeds), one_lane)
+        one_lane = len(endpoint.feeds or config.feeds) == 1 and endpoint.ordering == "feed"
+        sources = Sources(config.topics_of(endpoint), one_lane)
         earlier = before.get(task)
         named_at = earlier.named_at if isinstance(earlier, EndpointPlan) else time.time()
-        plans[task] = EndpointPlan(task, endpoint, sources, named_at)
+        home = task
+        if isinstance(endpoint, AgentEndpoint):  # together, since they may share a key's waits
+            home = TaskId("account", endpoint.api_url)
+        plans[task] = EndpointPlan(home, endpoint, sources, named_at)
     plans.update(_mirrors(config, [plan for plan in feed_plans if plan.feed.mirror_notes]))
     return plans
 

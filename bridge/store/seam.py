@@ -135,11 +135,12 @@ class Ownership(Protocol):
 
 
 class Store(Protocol):
-    """`shard_count` and `created_at` hold once `prepare` has returned."""
+    """`shard_count`, `created_at` and `secret` hold once `prepare` has returned."""
 
     log: Log
     shard_count: int
     created_at: float  # when the state began: older events came from a state that was lost
+    secret: bytes  # random, and the same for every replica for as long as the state lasts
 
     async def prepare(self) -> None:
         """Create or verify the gateway's own topics. May be called again at any time."""

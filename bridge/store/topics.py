@@ -28,6 +28,11 @@ class OwnTopics:
         return f"{self.name}.commands"
 
     @property
+    def events(self) -> str:
+        """For the events of agent requests, and of feeds that name no other."""
+        return f"{self.name}.events"
+
+    @property
     def notes(self) -> str:
         """Compacted, with one partition. It exists only where a feed mirrors its notes."""
         return f"{self.name}.notes"

@@ -17,6 +17,7 @@ from bridge.store import open_store
 from dashboards.boards import BOARDS
 from dev.toolchain import program
 from tests.harness import free_port, until
+from tests.readers.test_pull_feeds import READERS, get
 
 FOLDER = Path(__file__).parents[2] / "dashboards"
 FILES = {path.stem: path.read_text() for path in FOLDER.glob("*.json")}
@@ -119,7 +120,9 @@ async def exposition(replica):
         return await response.text()
 
 
-async def test_every_query_has_data_and_adds_up_over_two_replicas(kafka_rig, receivers, tmp_path):
+async def test_every_query_has_data_and_adds_up_over_two_replicas(
+    kafka_rig, receivers, agents, tmp_path
+):
     rig, (well, picky, down) = kafka_rig, (receivers() for _ in range(3))
     down.answer = 503
     accounts = {name: rig.sim.add_account(name) for name in FEEDS}
@@ -127,7 +130,10 @@ async def test_every_query_has_data_and_adds_up_over_two_replicas(kafka_rig, rec
     settings = {
         "accounts": {name: rig.account_settings({name: {}}, tokens[name]) for name in FEEDS},
         "endpoints": {"well": well.endpoint(), "picky": picky.endpoint(), "down": down.endpoint()},
+        "readers": READERS,
     }
+    settings["endpoints"]["triage"] = agents.endpoint()
+    agents.on_accept = lambda request: request.change("failed")
     addresses = [f"127.0.0.1:{free_port()}" for _ in range(2)]
     (folder := tmp_path / "prometheus").mkdir()
 
@@ -170,7 +176,10 @@ async def test_every_query_has_data_and_adds_up_over_two_replicas(kafka_rig, rec
             picky.answer = lambda arrival: 400 if arrival.id == poison else 200
             await emit_to_each_feed()
 
-            published = len(await rig.records())
+            await get(second)
+            published = sum(
+                not each.type.startswith("bridge.request") for each in await rig.records()
+            )
             assert published == 2 * len(FEEDS) + 2
             await prometheus.shows(
                 {
@@ -199,7 +208,7 @@ async def test_every_query_has_data_and_adds_up_over_two_replicas(kafka_rig, rec
                 "namespace": ["prod", "staging"],
                 "job": ["bridge"],
                 "feed": FEEDS,
-                "endpoint": ["down", "picky", "well"],
+                "endpoint": ["down", "picky", "triage", "well"],
             }
             pages = [await exposition(replica) for replica in (first, second)]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import secrets
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, aclosing, suppress
@@ -24,6 +25,7 @@ class _Versioned(msgspec.Struct, frozen=True):
 class Layout(_Versioned, frozen=True):
     shards: int
     created_at: float
+    secret: bytes
 
 
 async def find_layout(log: Log, state_topic: str) -> Layout | None:
@@ -55,7 +57,9 @@ async def settle_layout(
                 if layout := await find_layout(log, state_topic):
                     return layout
                 # In whole milliseconds like a record's time, so no later record seems older.
-                layout = Layout(FORMAT, partitions, int(time.time() * 1000) / 1000)
+                layout = Layout(
+                    FORMAT, partitions, int(time.time() * 1000) / 1000, secrets.token_bytes()
+                )
                 record = Record(KEY, msgspec.json.encode(layout))
                 await writer.commit({Partition(state_topic, 0): [record]})
                 return layout

@@ -33,6 +33,7 @@ logger = structlog.get_logger()
 class KafkaStore:
     shard_count: int
     created_at: float
+    secret: bytes
 
     def __init__(self, name: str, config: KafkaConfig) -> None:
         self._name = name
@@ -54,6 +55,7 @@ class KafkaStore:
         writer = partial(open_writer, self._brokers, layout_id(self._name), self.topic)
         layout = await settle_layout(self.log, own.state, topics[own.state].partitions, writer)
         self.shard_count, self.created_at = layout.shards, layout.created_at
+        self.secret = layout.secret
 
     async def topic(self, name: str) -> Topic:
         return self._topics.get(name) or await self._look_up(name)

@@ -20,8 +20,8 @@ BEGIN;
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 
-CREATE TABLE store (created_at REAL NOT NULL);
-INSERT INTO store VALUES ({{now}});
+CREATE TABLE store (created_at REAL NOT NULL, secret BLOB NOT NULL);
+INSERT INTO store VALUES ({{now}}, randomblob(32));
 
 -- The extent is kept apart from the records, so that dropping them never frees an offset.
 CREATE TABLE topics (

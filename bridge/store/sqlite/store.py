@@ -59,6 +59,7 @@ class SqliteStore:
     ) -> None:
         self.log: Log = log
         self.created_at = 0.0
+        self.secret = b""
         self._database = database
         self._wake_readers = log.wake
         self._topics = topics
@@ -71,8 +72,8 @@ class SqliteStore:
         self._created.clear()
         for name in self._topics.always:
             await self.topic(name)
-        (self.created_at,) = await self._database.run(
-            lambda db: db.execute("SELECT created_at FROM store").fetchone()
+        self.created_at, self.secret = await self._database.run(
+            lambda db: db.execute("SELECT created_at, secret FROM store").fetchone()
         )
 
     async def topic(self, name: str) -> Topic:

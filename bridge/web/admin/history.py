@@ -43,7 +43,7 @@ async def events(call: Call, ask: EventsQuery) -> Events:
     log, reach = call.shared.store.log, ask.limit * _OFFSETS_PER_EVENT
     tails = {
         partition: Extent(max(first, end - reach), end)
-        for topic in {feed.topic for feed in call.gateway.config.feeds.values()}
+        for topic in call.gateway.config.event_topics
         for partition, (first, end) in (await log.extents(topic)).items()
     }
     newest: list[RecentEvent] = []

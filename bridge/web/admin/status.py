@@ -25,6 +25,12 @@ class StatusQuery(Ask, frozen=True):
         )
 
 
+class ReaderView(msgspec.Struct, frozen=True):
+    name: str
+    waiting_polls: int
+    last_poll_age_seconds: float | None
+
+
 class Status(msgspec.Struct, frozen=True):
     time: float
     replica: str | None  # the one that answers, once it has reached its store
@@ -34,6 +40,7 @@ class Status(msgspec.Struct, frozen=True):
     total: int  # of those that match the query
     tasks: list[TaskView]
     next_cursor: str | None
+    readers: list[ReaderView]  # as this replica serves them: they have no owner
 
 
 async def status(call: Call, ask: StatusQuery) -> Status:
@@ -54,6 +61,10 @@ async def status(call: Call, ask: StatusQuery) -> Status:
         total=len(matching),
         tasks=page,
         next_cursor=f"{page[-1].kind}/{page[-1].name}" if len(rest) > len(page) else None,
+        readers=[
+            ReaderView(feed.name, feed.polls, feed.polled_at and time.time() - feed.polled_at)
+            for feed in (gateway.pull_feeds.by_name.values() if gateway.pull_feeds else ())
+        ],
     )
 
 

@@ -14,7 +14,7 @@ from bridge.endpoints.webhook import open_webhook
 from bridge.events import Message, own_event
 from bridge.runtime.operations import Conflict, Receipt
 from bridge.runtime.plans import EndpointPlan
-from bridge.tls import TlsError
+from bridge.task import Blocked
 from bridge.web.admin import history
 from bridge.web.admin.route import Ask, Call, Name, Route
 
@@ -61,7 +61,7 @@ async def skip(call: Call, ask: Skip) -> Receipt:
 
 async def test(call: Call, ask: Ask) -> Receipt:
     plan, now = _plan(call), time.time()
-    name = plan.home.name
+    name = call.task("endpoint").name
     if not isinstance(plan.endpoint, Endpoint):
         raise Conflict("only a webhook can be sent a test event")
     event = own_event(TEST_TYPE, {"endpoint": name}, str(uuid.uuid4()))
@@ -70,7 +70,7 @@ async def test(call: Call, ask: Ask) -> Receipt:
     try:
         async with open_webhook(plan.endpoint) as sender:
             answer = await sender.send(message)
-    except TlsError as error:
+    except Blocked as error:
         raise Conflict(str(error)) from None
     said = ": ".join(str(part) for part in (answer.status, answer.text) if part)
     report = f"{message.id} {answer.outcome} after {1000 * (time.time() - now):,.0f} ms: {said}"

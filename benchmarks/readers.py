@@ -1,0 +1,76 @@
+"""How soon 1,000 waiting readers get an event: `python -m benchmarks.readers`.
+
+One replica on Kafka serves 1,000 readers, each with its own token and connection. The time runs
+from the event's announcement until the last of them has its answer, with the client's work.
+"""
+
+import asyncio
+import statistics
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import click
+import orjson
+import uvloop
+from yarl import URL
+
+from bridge.http import Pool, header_lines
+from bridge.simulator import Simulator
+from dev import stage
+from dev.kafka import Cluster
+
+
+async def poll(pool: Pool, name: str, after: str | None) -> tuple[str, int]:
+    query = f"?after={after}&wait=25" if after else ""
+    response = await pool.request(
+        f"/api/integrations/v1/subscriptions/{name}/events{query}",
+        header_lines({"Authorization": f"Bearer {name}"}),
+        None,
+        deadline=asyncio.get_running_loop().time() + 60,
+        limit=2**20,
+    )
+    page = orjson.loads(response.body)
+    return page["cursor"], len(page["events"])
+
+
+async def measure(bootstrap: str, folder: Path, readers: int, runs: int) -> list[float]:
+    names, times = [f"reader-{number:012}" for number in range(readers)], []
+    async with Simulator(limits=None) as sim:
+        account = sim.add_account()
+        settings = {
+            "kafka": {"bootstrap_servers": bootstrap},
+            "accounts": {"acme": {"api_url": sim.api_url, "token": account.add_token().secret}},
+            "readers": {name: {"token": name} for name in names},
+        }
+        with stage.gateway(folder, settings) as gateway, closing(Pool(URL(gateway.url))) as pool:
+            await sim.until(lambda: any(each.waiting for each in account.subscriptions))
+            answers = [await poll(pool, name, None) for name in names]
+            for _ in range(runs + 1):
+                polls = asyncio.gather(
+                    *(poll(pool, n, a[0]) for n, a in zip(names, answers, strict=True))
+                )
+                await asyncio.to_thread(
+                    stage.until, lambda: gateway.metric("reader_waiting_polls") == readers, 0.5
+                )
+                account.emit()
+                started, answers = time.monotonic(), await polls
+                times.append(time.monotonic() - started)
+                if {count for _, count in answers} != {1}:
+                    raise click.ClickException("a reader did not get exactly the one event")
+    return times[1:]
+
+
+@click.command()
+@click.option("--readers", default=1_000, show_default=True)
+@click.option("--runs", default=10, show_default=True)
+def main(readers: int, runs: int) -> None:
+    with Cluster(full_speed=True) as cluster, tempfile.TemporaryDirectory() as folder:
+        times = uvloop.run(measure(cluster.bootstrap, Path(folder), readers, runs))
+    median, low, high = (1000 * each(times) for each in (statistics.median, min, max))
+    click.echo(f"the last of {readers:,} readers: {median:.0f} ms ({low:.0f} to {high:.0f})")
+
+
+if __name__ == "__main__":
+    main()
