@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -40,8 +41,7 @@ class Filter:
         type_ = message.type
         if not self._takes_type(type_):
             return False
-        is_foreign = self._sources and message.source not in self._sources
-        if is_foreign and not type_.startswith(REQUEST_PREFIX):  # which come from no feed
+        if self._sources and _origin(message) not in self._sources:
             return False
         if type_ == GAP:
             return True
@@ -62,6 +62,25 @@ class Filter:
             return True
         # JMESPath differs from Python in one thing: zero is true.
         return bool(result) or type(result) in (int, float)
+
+
+def _origin(message: Message) -> str:
+    """The events of an agent request belong to the feed whose event caused it."""
+    if message.type.startswith(REQUEST_PREFIX) and message.source.startswith("/endpoints/"):
+        with suppress(msgspec.DecodeError):
+            return source_of(_read_request(message.body).data.feed).decode()
+    return message.source
+
+
+class _Cause(msgspec.Struct):
+    feed: str = ""
+
+
+class _RequestEvent(msgspec.Struct):
+    data: _Cause
+
+
+_read_request = msgspec.json.Decoder(_RequestEvent).decode
 
 
 def _type_test(selection: Selection) -> Callable[[str], bool]:

@@ -47,6 +47,8 @@ class AgentService:
         self.requests = {}
         self.key = KEY
         self.admitting = True
+        self.outage = None  # a status for every call
+        self.waits_refused = False
         self.refusal = None  # a response to every submission
         self.lose_answers = self.limit = 0.0  # chances
         self.on_accept = lambda request: None
@@ -62,6 +64,8 @@ class AgentService:
         async def gate(request, handler):
             if request.headers.get("X-Api-Key") != self.key:
                 return web.json_response({"detail": request.headers["X-Api-Key"]}, status=401)
+            if self.outage:
+                return web.Response(status=self.outage)
             if self._chance.random() < self.limit:
                 return web.Response(status=429, headers={"Retry-After": "0.01"})
             return await handler(request)
@@ -109,6 +113,8 @@ class AgentService:
     async def _wait(self, http):
         request, asked = self._find(http), await http.json()
         assert 0 <= asked["timeout_seconds"] <= 30
+        if self.waits_refused:
+            return web.Response(status=400)
         if self._waiting >= 4:
             self.over_capacity += 1
             return web.Response(status=429, headers={"Retry-After": "1"})

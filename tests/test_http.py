@@ -79,6 +79,11 @@ async def test_endless_headers_are_refused(script):
         await script([b"HTTP/1.1 200 OK\r\nX: " + b"x" * 200_000, HANG])
 
 
+async def test_endless_trailers_end_the_body(script):
+    head = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nX: "
+    assert await script([head + b"x" * 200_000, HANG], seconds=600) == (200, b"", False)
+
+
 async def test_each_request_has_its_own_deadline_and_a_late_answer_reaches_no_other(script):
     await script([OK], seconds=600)
     with pytest.raises(TimeoutError):

@@ -4,6 +4,7 @@ An event only says which note to read: what is written is always what a read jus
 needs a read that says `trashed`, or `not_found` from every mirroring feed.
 """
 
+import random
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import orjson
 from msgspec.structs import replace
 
+from bridge.endpoints.breaker import MANY
 from bridge.endpoints.sender import Answer, Carrier, Outcome, Sender
 from bridge.events import GAP, SNAPSHOT_COMPLETED, Message, Record, own_event, source_of, to_records
 from bridge.store.scan import scan
@@ -26,6 +28,7 @@ NOTE_CHECK = "bridge.note.check"
 EVENT_TYPES = ("note.*", NOTE_CHECK)
 
 REMEMBERED_READS = 100_000
+_KEY = "mirror"  # how many records it has written, and for which feeds
 _DONE = Answer("delivered")
 
 
@@ -47,13 +50,23 @@ class Mirror(Carrier):
         self._clients = clients
         self._ask_for_snapshots = ask_for_snapshots
         self._notes = Partition(context.topics.notes, 0)
-        self._largest = 0
+        self._largest = self._written = 0
         self._read_at: OrderedDict[str, float] = OrderedDict()  # oldest first
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Sender]:
         self._largest = (await self._context.store.topic(self._notes.topic)).max_record_bytes
+        written, feeds = orjson.loads(self._context.state.get(_KEY, b"[0, []]"))
+        extent = (await self._context.store.log.extents(self._notes.topic)).get(self._notes)
+        was_deleted = (extent.end if extent else 0) < written
+        self._written = 0 if was_deleted else written
+        if was_deleted or not set(feeds) <= set(self._mirrored.feeds):
+            self._ask_for_snapshots()
+        self._context.queue(Commit(state=self._state()))
         yield self
+
+    def _state(self) -> dict[str, bytes | None]:
+        return {_KEY: orjson.dumps([self._written, self._mirrored.feeds])}
 
     async def send(self, message: Message) -> Answer:
         if message.type == SNAPSHOT_COMPLETED:
@@ -63,8 +76,8 @@ class Mirror(Carrier):
         if not message.subject:
             return _DONE
         if message.type == NOTE_CHECK:
-            tried = orjson.loads(message.body)["data"]["tried"]
-            return await self._refresh(message.subject, message.feed, tried)
+            route = orjson.loads(message.body)["data"]["route"]
+            return await self._refresh(message.subject, message.feed, route)
         # A read that began after an event was published has seen its change. Both times are from
         # this shard's clock. Kafka rounds the event's down.
         if self._read_at.get(message.subject, 0.0) > message.time + 0.001 and not message.replay:
@@ -73,7 +86,9 @@ class Mirror(Carrier):
             self._read_at.popitem(last=False)
         return await self._refresh(message.subject, message.feed)
 
-    async def _refresh(self, note_id: str, first_feed: str, tried: Sequence[str] = ()) -> Answer:
+    async def _refresh(
+        self, note_id: str, first_feed: str, route: Sequence[str] | None = None
+    ) -> Answer:
         await self._context.writer.room()
         began, doubt = time.time(), None
         for feed in sorted(self._clients, key=lambda feed: feed != first_feed):
@@ -84,7 +99,7 @@ class Mirror(Carrier):
             if note.code != "not_found":
                 doubt = note
         else:
-            answer = _failure(doubt) if doubt else self._not_found(note_id, tried)
+            answer = _failure(doubt) if doubt else self._not_found(note_id, route)
         if answer is _DONE:
             self._read_at[note_id] = began
             self._read_at.move_to_end(note_id)
@@ -92,13 +107,16 @@ class Mirror(Carrier):
                 self._read_at.popitem(last=False)
         return answer
 
-    def _not_found(self, note_id: str, tried: Sequence[str]) -> Answer:
-        tried = [*tried, *self._mirrored.feeds]
-        feed = next((each for each in self._mirrored.others if each not in tried), None)
-        if feed is None:
-            return self._write(note_id, None, self._mirrored.feeds[0])
-        check = own_event(NOTE_CHECK, {"tried": tried}, note_id, time.time())
-        records = to_records([replace(check, subject=note_id.encode())], source_of(feed), 0)
+    def _not_found(self, note_id: str, route: Sequence[str] | None) -> Answer:
+        """The question goes round the other accounts, and back: it may have waited for hours."""
+        ours, others = self._mirrored
+        if route is None:
+            route = [*others, ours[0]] if others else []
+        route = [feed for feed in route if feed in (*ours, *others)]
+        if not route:
+            return self._write(note_id, None, ours[0])
+        check = own_event(NOTE_CHECK, {"route": route[1:]}, note_id, time.time())
+        records = to_records([replace(check, subject=note_id.encode())], source_of(route[0]), 0)
         self._context.queue(Commit({Partition(self._context.topics.commands, 0): records}))
         return _DONE
 
@@ -107,8 +125,9 @@ class Mirror(Carrier):
         headers = [("ce_source", source_of(feed)), ("content-type", b"application/json")]
         record = Record(note_id.encode(), body, headers)
         if record.size() > self._largest:
-            return Answer("rejected", text=f"the note is too large for topic {self._notes.topic}")
-        self._context.queue(Commit({self._notes: [record]}, unhurried=True))
+            return Answer("hopeless", text=f"the note is too large for topic {self._notes.topic}")
+        self._written += 1
+        self._context.queue(Commit({self._notes: [record]}, self._state(), unhurried=True))
         return _DONE
 
     async def _sweep(self, feed: str, began: float) -> Answer:
@@ -126,12 +145,13 @@ class Mirror(Carrier):
                         unconfirmed.add(entry.key)
                     else:
                         unconfirmed.discard(entry.key)
-        worst = _DONE
-        for key in unconfirmed:
+        worst, outage = _DONE, 0
+        for key in random.sample([*unconfirmed], len(unconfirmed)):  # no one note holds up the rest
             answer = await self._refresh(key.decode(), feed)
-            if answer.outcome == "unavailable":
-                return answer
-            worst = worst if answer is _DONE else answer
+            worst = worst if answer.outcome in ("delivered", "hopeless") else answer
+            outage = outage + 1 if answer.outcome == "unavailable" else 0
+            if outage == MANY:
+                break
         return worst
 
 

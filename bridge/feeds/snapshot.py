@@ -140,12 +140,15 @@ class Snapshots:
                 return None
             if answer.code == "context_changed" and walk.cursor:
                 walk.cursor = None  # this list starts again
+                await asyncio.sleep(conditions.RETRY.after(1))
                 continue
             condition = conditions.condition_of(answer)
             misunderstood += answer.code == INVALID_ANSWER or condition.state == "rejected"
             if misunderstood == _TRIES:
                 raise _Unknown(condition.error)
             failures += 1
+            if failures == _TRIES:
+                self._context.log.warning("snapshot waits", error=condition.error)
             await asyncio.sleep(conditions.pause_after(answer, failures))
 
     def _threads(self) -> list[ListedThread]:

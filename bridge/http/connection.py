@@ -43,7 +43,7 @@ class Connection(asyncio.Protocol):
         self._answer: asyncio.Future[Response] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._deadline = self._body_seconds = 0.0
-        self._room = self._received = self._status = 0
+        self._room = self._most = self._received = self._status = 0
         self._retry_after = b""
         self._parts: list[bytes] = []
         self._ends_with_close = True
@@ -55,6 +55,7 @@ class Connection(asyncio.Protocol):
         self._answer = answer = self._loop.create_future()
         self._deadline, self._body_seconds, self._room = deadline, body_seconds, limit
         self._received = self._status = 0
+        self._most = 2 * limit
         self._parts = []
         if self._transport.is_closing():
             self.connection_lost(None)
@@ -80,7 +81,8 @@ class Connection(asyncio.Protocol):
             self._break_off(HttpError("the answer is not valid HTTP"))
         if self._answer is None:
             return
-        if not self._status and self._received > MAX_HEAD_BYTES:
+        # Chunks' framing and trailers count for nothing else, and could go on without end.
+        if self._received > MAX_HEAD_BYTES + (self._most if self._status else 0):
             self._break_off(HttpError("the answer's headers are too long"))
         elif self._status and self._loop.time() + self._body_seconds < self._deadline:
             self._deadline = self._loop.time() + self._body_seconds

@@ -36,6 +36,7 @@ class Pool:
             }
         )
         self._loop = asyncio.get_running_loop()
+        self._closed = False
         self._idle: deque[Connection] = deque()
 
     async def request(
@@ -77,6 +78,7 @@ class Pool:
             self._put_back(connection)
 
     def close(self) -> None:
+        self._closed = True
         while self._idle:
             self._idle.pop().close()
 
@@ -90,7 +92,7 @@ class Pool:
         return None
 
     def _put_back(self, connection: Connection) -> None:
-        if connection.reusable:
+        if connection.reusable and not self._closed:
             connection.idle_since = self._loop.time()
             self._idle.append(connection)
         else:

@@ -36,6 +36,9 @@ class Page:
     has_more: bool = False
     cursor: str = ""
 
+    def is_full(self) -> bool:
+        return len(self.bodies) >= PAGE_EVENTS or self.size >= PAGE_BYTES
+
 
 class PullFeeds:
     """All readers of one replica."""
@@ -126,7 +129,7 @@ class PullFeed:
         random.shuffle(unread)  # or a busy feed would starve the others
         for partition in unread:
             position, stretch = place.positions[partition], stretches.get(partition)
-            if len(page.bodies) >= PAGE_EVENTS or page.size >= PAGE_BYTES:
+            if page.is_full():
                 page.has_more = True
                 return
             if not (stretch and stretch.start <= position <= stretch.end):
@@ -136,7 +139,7 @@ class PullFeed:
     def _take(self, stretch: Stretch, position: int, page: Page) -> int:
         for offset, message in stretch.from_(position):
             if self._takes(message):
-                if len(page.bodies) >= PAGE_EVENTS or page.size >= PAGE_BYTES:
+                if page.is_full():
                     page.has_more = True
                     return offset
                 page.bodies.append(message.body)
@@ -150,6 +153,11 @@ class PullFeed:
         unknown = {partition.topic for partition in stretches.keys() - place.positions.keys()}
         for topic in (unknown & self.topics) | (self.topics - followed):
             place.positions = {**await self._log.offsets_at(topic, place.since), **place.positions}
+        # A topic that its feed has left is read to its end, and then dropped.
+        for partition in [each for each in place.positions if each.topic not in self.topics]:
+            extent = (await self._log.extents(partition.topic)).get(partition)
+            if extent is None or place.positions[partition] >= extent.end:
+                del place.positions[partition]
 
     async def _catch_up(self, partition: Partition, position: int, page: Page) -> Stretch:
         """For a position outside the shared stretch."""

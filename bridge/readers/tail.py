@@ -12,7 +12,10 @@ from bridge.store.seam import Chunk, Log, Partition, PositionLost, StoreError
 
 KEPT_BYTES = 16 * 2**20  # over all partitions
 ROUND_SECONDS = 30.0  # each round looks for new partitions
-_BYTES_PER_MESSAGE = 500  # beside its body
+
+
+def _size_of(message: Message) -> int:
+    return len(message.body) + 500  # the objects around it
 
 
 class Stretch:
@@ -27,14 +30,14 @@ class Stretch:
         for entry in chunk.entries:
             if message := to_message(entry.key, entry.value, entry.headers, entry.time):
                 self._messages.append((entry.offset, message))
-                self._size += len(message.body) + _BYTES_PER_MESSAGE
+                self._size += _size_of(message)
         self.end = chunk.position
 
     def shrink_to(self, size: int) -> None:
         dropped = 0
         while self._size > size:
             offset, message = self._messages[dropped]
-            self._size -= len(message.body) + _BYTES_PER_MESSAGE
+            self._size -= _size_of(message)
             self.start, dropped = offset + 1, dropped + 1
         del self._messages[:dropped]
 

@@ -41,7 +41,7 @@ def routes(gateway: Gateway) -> list[web.RouteDef]:
 
 
 async def _answer(feed: PullFeed, request: web.Request) -> tuple[str, web.Response]:
-    after, wait = request.query.get("after"), _WAITS.get(request.query.get("wait", "0"))
+    after, wait = request.query.get("after") or None, _WAITS.get(request.query.get("wait", "0"))
     if request.match_info["reader"] != feed.name:
         return "refused", _error("not_found")
     if wait is None:

@@ -106,6 +106,70 @@ async def test_following_stops_and_says_why(rig, agents, reason, happening):
     ]
 
 
+@pytest.mark.parametrize(
+    ("status", "state"), [(404, "not_following"), (503, "not_following"), (401, "key_refused")]
+)
+async def test_an_outage_while_following_shows_and_loses_no_reply(rig, agents, status, state):
+    async with rig.running(endpoints={"triage": agents.endpoint()}) as gateway:
+        rig.account.emit()
+        request = await the_request(agents)
+        agents.outage = status
+        request.change("settled", "responded", ["Twin", "Twin"])
+        await gateway.in_state(state, **TRIAGE)
+        agents.outage = None
+        assert (await news(rig, ended=1))[-2].data["replies"] == request.replies
+        await gateway.in_state("running", **TRIAGE)
+
+
+async def test_a_request_that_cannot_be_read_is_given_up_in_the_end(rig, agents, monkeypatch):
+    monkeypatch.setattr("bridge.endpoints.agents.following.GRACE_SECONDS", 0)
+    agents.on_accept = lambda _: setattr(agents, "outage", 503)
+    async with rig.running(endpoints={"triage": agents.endpoint(follow_for=0.1)}):
+        rig.account.emit()
+        assert (await news(rig, ended=1))[-1].data["reason"] == "unreadable"
+
+
+async def test_a_request_whose_wait_is_refused_is_polled(rig, agents, monkeypatch):
+    monkeypatch.setattr("bridge.endpoints.agents.following.POLL_SECONDS", 0.05)
+    agents.waits_refused = True
+    async with rig.running(endpoints={"triage": agents.endpoint()}):
+        rig.account.emit()
+        await news(rig)
+        (await the_request(agents)).change("failed")
+        assert (await news(rig, ended=1))[-1].data["reason"] == "failed"
+
+
+async def test_a_gap_makes_no_request_and_replies_stay_with_their_feed(rig, agents, receivers):
+    other, feeds = receivers(), {"notes": {}, "public": {"event_types": ["thread.created"]}}
+    agents.on_accept = lambda request: request.change("settled", "responded", ["Private"])
+    endpoints = {
+        "triage": agents.endpoint(feeds=["notes"]),
+        "other": other.endpoint(
+            feeds=["public"], event_types=["bridge.request.*", "thread.*"], ordering="feed"
+        ),
+    }
+    async with rig.running(feeds, endpoints=endpoints) as gateway:
+        next(
+            each for each in rig.token.subscriptions if each.hears("note.updated")
+        ).expire_cursors()
+        await gateway.reads(1, "feed_gaps_total", feed="notes")
+        rig.account.emit()
+        await news(rig, ended=1)
+        await other.has(public := rig.account.emit(1, "thread.created"))
+    assert (len(agents.requests), other.delivered) == (1, public)
+
+
+async def test_an_attempt_in_doubt_is_not_repeated_under_another_key(rig, agents):
+    agents.refusal = lambda: web.Response(status=504)
+    async with rig.running(endpoints={"triage": agents.endpoint()}):
+        rig.account.emit()
+        await until(lambda: agents.posts)
+    agents.refusal, agents.key = None, "another"
+    async with rig.running(endpoints={"triage": agents.endpoint(api_key="another")}) as gateway:
+        await gateway.reads(1, "dead_letters_total", **TRIAGE)
+    assert not agents.requests
+
+
 async def test_replies_that_do_not_fit_a_record_are_split_or_kept_as_a_dead_letter(rig, agents):
     texts = ["a" * 700_000, "b" * 700_000, "c" * 1_200_000]
     agents.on_accept = lambda request: request.change("settled", "responded", texts)

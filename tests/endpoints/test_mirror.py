@@ -129,6 +129,25 @@ async def test_a_note_stays_while_any_mirroring_feed_can_read_it(each_rig, same_
         await mirrors(rig, {})
 
 
+async def test_a_note_that_is_too_large_is_a_dead_letter_and_holds_up_nothing(rig):
+    library = rig.account.library
+    library.fill(1)
+    async with rig.running(MIRROR) as gateway:
+        await mirrors(rig, current(library))
+        library.edit(*library.notes.values(), "x" * 1_500_000)
+        await gateway.reads(1, "dead_letters_total", **TASK)
+        library.trash(*library.notes.values())
+        await mirrors(rig, {})
+
+
+async def test_a_deleted_notes_topic_is_filled_again(kafka_rig):
+    kafka_rig.account.library.fill(3)
+    for _ in range(2):
+        async with kafka_rig.running(MIRROR):
+            await mirrors(kafka_rig, current(kafka_rig.account.library))
+        await Admin(kafka_rig).delete("notes")
+
+
 async def test_a_mirror_that_retention_has_passed_asks_for_a_snapshot(kafka_rig):
     rig, library, task = kafka_rig, kafka_rig.account.library, TaskId("endpoint", "mirror:acme")
     library.fill(2)

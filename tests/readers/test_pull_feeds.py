@@ -65,6 +65,27 @@ async def test_ten_thousand_events_come_once_and_in_order_across_a_restart(each_
         assert found + (await read(gateway, cursor, 10_000 - len(found)))[0] == sent
 
 
+async def test_large_events_come_in_bounded_pages_from_beyond_the_shared_stretch(rig, monkeypatch):
+    monkeypatch.setattr("bridge.readers.tail.KEPT_BYTES", 500_000)
+    rig.sim.padding = 100_000
+    async with serving(rig) as gateway:
+        cursor = (await get(gateway, after=""))["cursor"]
+        await until(lambda: gateway.gateway.pull_feeds.tail.stretches)
+        sent = rig.account.emit(40)
+        await rig.published(40)
+        assert len((await get(gateway, after=cursor))["events"]) <= 11
+        assert (await read(gateway, cursor, 40))[0] == sent
+        [stretch] = gateway.gateway.pull_feeds.tail.stretches.values()
+        assert len(stretch.from_(0)) <= 5
+
+
+async def test_without_its_store_it_answers_503(rig):
+    away = {"bootstrap_servers": f"127.0.0.1:{rig.port}"}
+    async with rig.running(readers=READERS, kafka=away, wait=False) as gateway:
+        answer = await get(gateway)
+    assert (answer["status"], answer["headers"]["Retry-After"]) == (503, "1")
+
+
 async def test_a_cursor_holds_on_another_replica(kafka_rig):
     async with serving(kafka_rig) as owner, serving(kafka_rig, wait=False) as other:
         cursor = (await get(owner))["cursor"]

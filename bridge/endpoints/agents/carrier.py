@@ -39,12 +39,14 @@ _NOT_ADMITTED = Condition(
     "The key may read, but new requests are refused: admission is disabled, the agent is inactive, "
     "or the key lacks agents:operate. Events wait.",
 )
+_NOT_FOLLOWING = Condition("not_following", advice="Nothing yet: open requests cannot be read.")
 
 
 class AgentCarrier(Carrier):
     def __init__(self, context: Context, endpoint: AgentEndpoint, topic: str, waits: Waits) -> None:
         self._context = context
         self._endpoint = endpoint
+        self._principal = fingerprint(self.claims(), endpoint.api_key.get_secret_value())
         self._topic = topic
         self._waits = waits
         self._staged: dict[str, bytes | None] = {}
@@ -73,9 +75,11 @@ class AgentCarrier(Carrier):
         return staged | dict.fromkeys(map(submission_key, dead))
 
     def condition(self) -> Condition | None:
-        return self._refusal or (
-            _KEY_REFUSED if self._following and self._following.refused else None
-        )
+        failure = self._following.failure if self._following and self._following.count else None
+        if self._refusal or not failure:
+            return self._refusal
+        known = _KEY_REFUSED if failure.status in (401, 403) else _NOT_FOLLOWING
+        return msgspec.structs.replace(known, error=failure.text)
 
     def figures(self) -> dict[str, float]:
         return {"followed_requests": self._following.count if self._following else 0}
@@ -93,7 +97,9 @@ class AgentCarrier(Carrier):
         doubt = submission.in_doubt_since
         if doubt and time.time() - doubt > KEY_SECONDS:
             return Answer("hopeless", text="it may have been accepted, and its key has expired")
-        submission.in_doubt_since = doubt or time.time()
+        if doubt and submission.principal != self._principal:
+            return Answer("hopeless", text="it may have been accepted under another key or agent")
+        submission.in_doubt_since, submission.principal = doubt or time.time(), self._principal
         await self._context.commit(Commit(state={key: msgspec.json.encode(submission)}))
         try:
             accepted = await self._api.submit(submission.key, submission.body)

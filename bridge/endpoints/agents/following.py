@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import itertools
 import time
 
 import msgspec
@@ -20,6 +21,7 @@ SHARED_WAIT = 10  # at most, once every slot is taken
 RETRY = Backoff(first=0.5, longest=30.0)
 POLL_SECONDS = 15.0  # for a request whose wait cursor was refused
 MOST_PAGES = 100
+GRACE_SECONDS = 3_600.0  # after `follow_for`, for one last look to succeed
 
 
 class Waits:
@@ -27,12 +29,13 @@ class Waits:
 
     def __init__(self, slots: int) -> None:
         self.turn = asyncio.Semaphore(slots)
+        self.turn_to_look = asyncio.Semaphore(slots)
         self.held_until = 0.0
         self.requests = 0
         self._slots = slots
 
     def seconds(self) -> int:
-        """Shorter as more requests share the slots, so that each is seen about twice a minute."""
+        """Shorter as more requests share the slots."""
         if self.requests < self._slots:
             return LONGEST_WAIT
         return max(1, min(SHARED_WAIT, LONGEST_WAIT * self._slots // self.requests))
@@ -48,7 +51,7 @@ class Following:
         waits: Waits,
     ) -> None:
         self.more = asyncio.Event()  # the state has requests that are not followed yet
-        self.refused = False
+        self.failure: Answer | None = None  # of the last call
         self._context = context
         self._follow_for = endpoint.follow_for
         self._api = api
@@ -72,35 +75,44 @@ class Following:
                 await self.more.wait()
 
     async def _follow(self, key: str, request: Request) -> None:
-        waits, failures, changed = self._waits, 0, True  # it may have changed while none followed
-        waits.requests += 1
+        self._waits.requests += 1
         try:
-            while True:
+            for failures in itertools.count(1):
                 try:
-                    async with waits.turn:
-                        await asyncio.sleep(waits.held_until - time.monotonic())
-                        await self._context.writer.room()
-                        changed = changed or self._is_late(request) or await self._wait(request)
-                        if changed and await self._look(request):
-                            return
-                    failures, changed, self.refused = 0, False, False
-                    if request.cursor is None:
-                        await asyncio.sleep(POLL_SECONDS)
+                    await self._until_the_end(request)
+                    return
                 except CallFailed as failure:
-                    if reason := self._gives_up(request, failure.answer):
+                    if reason := await self._gives_up(request, failure.answer):
                         self._end(request, [], reason)
                         return
-                    failures += 1
                     await asyncio.sleep(RETRY.after(failures))
         finally:
-            waits.requests -= 1
+            self._waits.requests -= 1
             self._followed.discard(key)
 
-    async def _wait(self, request: Request) -> bool:
-        if request.cursor is None:
-            return True
+    async def _until_the_end(self, request: Request) -> None:
+        waits, changed = self._waits, True  # it may have changed while nobody followed it
+        while True:
+            if changed or self._overdue(request) > 0:
+                async with waits.turn_to_look:
+                    await self._may_call()
+                    if await self._look(request):
+                        return
+            if request.cursor is None:
+                await asyncio.sleep(POLL_SECONDS)
+                continue
+            async with waits.turn:
+                await self._may_call()
+                changed = await self._wait(request, request.cursor)
+
+    async def _may_call(self) -> None:
+        while (left := self._waits.held_until - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+        await self._context.writer.room()
+
+    async def _wait(self, request: Request, cursor: str) -> bool:
         try:
-            waited = await self._api.wait(request.id, request.cursor, self._waits.seconds())
+            waited = await self._api.wait(request.id, cursor, self._waits.seconds())
         except CallFailed as failure:
             if failure.answer.status not in (400, 410, 422):
                 raise
@@ -112,6 +124,7 @@ class Following:
     async def _look(self, request: Request) -> bool:
         """Publish what is new. True if that was the end."""
         detail, events = await self._api.detail(request.id), []
+        self.failure = None
         if request.revision is None or detail.revision > request.revision:
             states = msgspec.structs.asdict(detail)
             events.append(self._publisher.event(request, "updated", states, detail.revision))
@@ -120,7 +133,7 @@ class Following:
                 events += self._publisher.responded(request, detail.revision, [*replies.values()])
                 request.replies += replies
             request.revision = detail.revision
-        if reason := _end_of(detail) or ("timed_out" if self._is_late(request) else None):
+        if reason := _end_of(detail) or ("timed_out" if self._overdue(request) > 0 else None):
             self._end(request, events, reason)
         elif events:
             self._publisher.publish(request, events, ended=False)
@@ -145,23 +158,18 @@ class Following:
                 break
         raise CallFailed(Answer("hopeless", text="too_many_replies"))
 
-    def _gives_up(self, request: Request, answer: Answer) -> str | None:
-        self.refused = answer.status in (401, 403)
+    async def _gives_up(self, request: Request, answer: Answer) -> str | None:
         if wait := answer.retry_after or answer.status == 429:
             self._waits.held_until = max(self._waits.held_until, time.monotonic() + wait)
         if answer.outcome == "hopeless":
             return answer.text
-        if answer.status == 404:
+        if answer.status == 404 and await self._api.may_read():  # else it is not about the request
             return "not_found"
-        # Through an outage it is not given up: the last look must be one that succeeded.
-        return (
-            "unreadable"
-            if answer.outcome == "rejected" and not self.refused and self._is_late(request)
-            else None
-        )
+        self.failure = answer if answer.status != 429 else self.failure
+        return "unreadable" if self._overdue(request) > GRACE_SECONDS else None
 
-    def _is_late(self, request: Request) -> bool:
-        return time.time() - request.accepted_at > self._follow_for
+    def _overdue(self, request: Request) -> float:
+        return time.time() - request.accepted_at - self._follow_for
 
     def _end(self, request: Request, events: list[Event], reason: str) -> None:
         ended = self._publisher.event(request, "ended", {"reason": reason})

@@ -15,6 +15,7 @@ class Submission(msgspec.Struct):
     key: str
     body: str
     in_doubt_since: float | None  # the first try that may have been accepted
+    principal: str = ""  # a digest of whom that try was for: keys count for each apart
 
 
 class Request(msgspec.Struct, omit_defaults=True):
