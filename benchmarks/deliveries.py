@@ -24,7 +24,7 @@ from confluent_kafka import Producer
 from standardwebhooks import Webhook
 
 from benchmarks.report import Bench
-from bridge.events import Event, Record, to_records
+from bridge.events import Event, Record, source_of, to_records
 from bridge.simulator.events import make_event, numbered_note
 from bridge.simulator.settings import Settings
 from dev import stage
@@ -94,7 +94,7 @@ class Scene:
             event_id, body = make_event(EVENT_TYPE, note, thread, Settings.padding)
             events.append(Event(event_id.encode(), EVENT_TYPE.encode(), note.encode(), body))
         self._made += count
-        return to_records(events, FEED, self._made - count + 1)
+        return to_records(events, source_of(FEED), self._made - count + 1)
 
     def deliver(self, sender: Sender, records: Sequence[Record]) -> Run:
         self._producer.begin_transaction()

@@ -28,7 +28,7 @@ from benchmarks.connect import INTERVAL_SECONDS
 from benchmarks.consumer import Watcher
 from benchmarks.report import DEFAULT_CONNECT, TUNED_CONNECT, Bench, Figure, Sample, at_most
 from benchmarks.rig import Rig, create_topic, rigs
-from bridge.events import Event, to_records
+from bridge.events import Event, source_of, to_records
 from bridge.simulator.events import make_event, numbered_note
 from bridge.simulator.settings import Settings
 
@@ -58,7 +58,9 @@ def announcer(rig: Rig) -> Iterator[Send]:
 def bare_transactions(bootstrap: str, topic: str) -> Iterator[Send]:
     note, thread = numbered_note(0)
     event_id, body = make_event("note.updated", note, thread, Settings().padding)
-    [record] = to_records([Event(event_id.encode(), b"note.updated", note.encode(), body)], "a", 1)
+    [record] = to_records(
+        [Event(event_id.encode(), b"note.updated", note.encode(), body)], source_of("a"), 1
+    )
 
     async def start() -> AIOKafkaProducer:
         producer = AIOKafkaProducer(bootstrap_servers=bootstrap, transactional_id=topic)

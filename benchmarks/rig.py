@@ -21,7 +21,7 @@ from confluent_kafka.cimpl import NewTopic
 
 from benchmarks.connect import Worker
 from benchmarks.report import DEFAULT_CONNECT, GATEWAY, TUNED_CONNECT
-from bridge.events import Event, Headers, Record, to_records
+from bridge.events import Event, Headers, Record, source_of, to_records
 from dev import stage
 from dev.audit import Verdict, committed, judge
 
@@ -131,7 +131,7 @@ class Rig:
         fields = event["id"], event["type"], event["data"]["note"]["id"]
         event_id, type_, subject = (each.encode() for each in fields)
         body = orjson.dumps(event)  # as the simulator writes it
-        [record] = to_records([Event(event_id, type_, subject, body)], feed, sequence)
+        [record] = to_records([Event(event_id, type_, subject, body)], source_of(feed), sequence)
         expected = record, zlib.crc32(feed.encode()) % PARTITIONS
         found = record_of(message), message.partition()
         if found != expected:

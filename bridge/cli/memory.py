@@ -14,9 +14,9 @@ def keep_small(loop: asyncio.AbstractEventLoop) -> None:
     gc.freeze()  # what was imported stays, so no collection need look at it again
     gc.set_threshold(20_000)  # records come by the thousand, and form no cycles
     glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-    if glibc:  # it would learn to keep large buffers on its heap, which then fragments
-        glibc.mallopt(_M_MMAP_THRESHOLD, 128 * 2**10)
-        glibc.mallopt(_M_TRIM_THRESHOLD, 2 * 2**20)
+    if glibc:  # a batch is copied several times, and fresh pages for each cost more than the work
+        glibc.mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
+        glibc.mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
 
     def sweep() -> None:
         """A closed shard is a large cycle of old objects, which Python would leave for hours."""

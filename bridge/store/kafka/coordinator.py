@@ -109,6 +109,14 @@ class Coordinator:
         self._contacts = deque([contact, *(alive | self._seeds) - {contact}])
         self._address = _address_in(await self._ask(contact, _find_request(self.group)))
 
+    async def vacant_at(self) -> float | None:
+        """A time at which the group had no member, if it has none."""
+        sent = time.monotonic()
+        [(code, _, state, *_)] = (
+            await self._ask(self._found(), DescribeGroupsRequest([self.group]))
+        ).groups
+        return sent if not code and state in ("Empty", "Dead") else None
+
     async def join(
         self, claim: Claim, assign: Callable[[Mapping[str, Claim]], Mapping[str, Grant]]
     ) -> tuple[Grant, float]:

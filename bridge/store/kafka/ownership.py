@@ -66,6 +66,8 @@ class KafkaOwnership:
         """Until something fails. So a missed heartbeat also ends a join that would wait in vain."""
         try:
             await self._coordinator.find()
+            if not self._claim.id:
+                await self._start_if_alone()
         except Exception as error:
             return error
         # Returned, not raised: a task group that fails swallows a cancellation of the same moment.
@@ -78,6 +80,17 @@ class KafkaOwnership:
             for task in going:
                 task.cancel()
         return ended.pop().result()
+
+    async def _start_if_alone(self) -> None:
+        """A broker holds an empty group's first round back for 3 s, and nobody else is working.
+
+        Two that start within the same millisecond both work until one's commit is fenced.
+        """
+        if vacant_at := await self._coordinator.vacant_at():
+            everything = frozenset(range(self._shard_count()))
+            self._lease.begin(vacant_at, self._coordinator.session)
+            self._grant = Grant(share=everything, shards=everything)
+            self._host.own(everything)
 
     def _recover(self, error: Exception) -> None:
         if isinstance(error, errors.UnknownMemberIdError | errors.FencedInstanceIdError):
