@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 @config_options
 def run(source: Source) -> None:
     """Run the gateway. With no file, it reads one feed with THREADPAGE_TOKEN."""
+    _do_without_rich()
     from bridge.cli.attempts import log_attempt
     from bridge.cli.process import configure_logging, on_terminal, run_until_signal
     from bridge.cli.service import serve
@@ -33,6 +36,14 @@ def run(source: Source) -> None:
         _show_secret(source.secret_file, on_terminal())
     on_attempt = log_attempt if source.forward_to or on_terminal() else None
     run_until_signal(lambda stop: serve(config, stop, on_attempt, source))
+
+
+def _do_without_rich() -> None:
+    """structlog imports it if it can, for tracebacks that the gateway never prints: 6 MiB."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        import_module("structlog")
+        del sys.modules["rich"]
 
 
 def _show_secret(path: Path, on_terminal: bool) -> None:

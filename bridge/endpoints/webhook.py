@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from functools import lru_cache
 from urllib.parse import quote
 
 from yarl import URL
@@ -119,8 +120,7 @@ class _Webhook:
             f"webhook-timestamp: {timestamp}\r\n"
             f"webhook-signature: {self._signer.sign(event_id, timestamp, message.body)}\r\n"
             f"ce-id: {event_id}\r\n"
-            f"ce-type: {_encoded(message.type)}\r\n"
-            f"ce-source: {_encoded(message.source)}\r\n"
+            f"{_kind_headers(message.type, message.source)}"
         )
         if message.subject:
             headers += f"ce-subject: {_encoded(message.subject)}\r\n"
@@ -129,6 +129,11 @@ class _Webhook:
         if message.replay:
             headers += f"bridge-replay: {_encoded(message.replay)}\r\n"
         return headers
+
+
+@lru_cache(1_024)
+def _kind_headers(type_: str, source: str) -> str:
+    return f"ce-type: {_encoded(type_)}\r\nce-source: {_encoded(source)}\r\n"
 
 
 def _encoded(text: str) -> str:

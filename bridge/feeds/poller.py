@@ -15,6 +15,7 @@ from bridge.threadpage import Answered, Client, Failure, Page
 T = TypeVar("T")
 
 CURSOR_EXPIRED = "cursor_expired"
+_EXPIRY = (CURSOR_EXPIRED,)
 QUIET_CURSOR_SECONDS = 600.0  # how often the cursor of empty pages is stored
 YIELD = Backoff(first=1.0, longest=10.0)  # to another reader, or to a feed that gives only gaps
 
@@ -34,12 +35,19 @@ class Poller:
 
     async def keep_polling(self, wait: Callable[[], int]) -> None:
         more = True  # the first poll does not wait, so the feed's state shows at once
-        while True:
-            more = await self._poll(0 if more else wait())
+        ahead: asyncio.Task[Answered | Failure] | None = None
+        async with asyncio.TaskGroup() as group:
+            while True:
+                answer = await (ahead or self.read(self.current, 0 if more else wait(), _EXPIRY))
+                ahead = None
+                if isinstance(answer, Answered) and _worth_reading_ahead(answer.page):
+                    following = Subscription(self.current.id, cursor=answer.page.cursor)
+                    ahead = group.create_task(self.read(following, 0, _EXPIRY), name="next page")
+                    await asyncio.sleep(0)  # ThreadPage works on that while this one is published
+                more = await self._handle(answer)
 
-    async def _poll(self, wait: int) -> bool:
-        """Publish one page. True if more is waiting."""
-        answer = await self.read(self.current, wait, give_up_on={CURSOR_EXPIRED})
+    async def _handle(self, answer: Answered | Failure) -> bool:
+        """True if more is waiting."""
         if isinstance(answer, Failure):
             await self._resync(answer.resync_cursor)
             return True
@@ -120,3 +128,7 @@ class Poller:
     def _unstored_seconds(self) -> float:
         stored = self._publisher.stored_cursor_time
         return self.current.cursor_time - stored if stored else 0.0
+
+
+def _worth_reading_ahead(page: Page) -> bool:
+    return page.has_more and len(page.events) >= 50  # a smaller one takes less than a task does

@@ -62,7 +62,7 @@ async def test_sigterm_in_a_backlog_settles_every_page_that_was_fetched(each_rig
         assert await gateway.end() == 0
     published = ids(await rig.records())
     assert published == sent[: len(published)]
-    assert len(published) >= 100 * (len(rig.sim.calls) - before - 1)
+    assert len(published) >= 100 * (len(rig.sim.calls) - before - 2)  # one is read ahead
 
 
 async def test_on_a_terminal_it_says_what_it_is_doing(rig):

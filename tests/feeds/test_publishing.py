@@ -123,7 +123,7 @@ async def test_a_backlog_is_fetched_only_as_fast_as_it_commits(rig, held_commits
     async with rig.running() as gateway:
         sent = rig.account.emit(5_000)
         await until(lambda: gateway.metric("feed_last_poll_age_seconds", feed="notes") > 0.5)
-        assert len(rig.sim.calls) < 10
+        assert len(rig.sim.calls) < 11
         held_commits.append(None)
         assert ids(await rig.published(5_000)) == sent
 
