@@ -18,7 +18,6 @@ from bridge.config import Config
 from bridge.dead_letters import Letter, to_records
 from bridge.store import open_store
 from bridge.store.seam import Partition
-from bridge.store.topics import OwnTopics
 from dev import stage
 from dev.kafka import Cluster
 
@@ -31,7 +30,7 @@ async def bury(settings: Mapping[str, object], letters: int, size: int) -> None:
     """Write dead letters as a feed would have."""
     config, body = Config.model_validate(settings), os.urandom(size // 2).hex().encode()
     partition, step = (
-        Partition(OwnTopics(config.name).dead_letters, 0),
+        Partition(config.own_topics.dead_letters, 0),
         COMMIT_BYTES // (size + 300),
     )
     async with open_store(config) as store:

@@ -6,7 +6,6 @@ taken over one whole poll period, and its resident memory at the end. Nobody scr
 meanwhile. A run counts only if every feed renewed its poll and none was refused.
 """
 
-import resource
 import time
 import uuid
 from collections.abc import Iterator
@@ -21,12 +20,6 @@ from dev import stage
 FEEDS_PER_ACCOUNT = 3  # as many as may wait at once
 SETTLE_SECONDS = 5
 PERCENT_PER_THOUSAND, MIB_PER_THOUSAND = 5, 200
-
-
-def allow_connections() -> None:
-    """For this process and those that it starts: every feed holds a connection."""
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**16), most))
 
 
 def add_feeds(sim: stage.Simulator, numbers: range) -> dict[str, Any]:
@@ -53,7 +46,6 @@ def settings_of(bench: Bench, accounts: dict[str, Any]) -> dict[str, Any]:
 
 
 def measure(bench: Bench) -> Iterator[Sample]:
-    allow_connections()
     for feeds in bench.sized(1_000), bench.sized(10_000):
         thousands = max(1, feeds / 1_000)
         name = f"{feeds:,} idle feeds"

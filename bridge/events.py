@@ -83,13 +83,6 @@ def source_of(feed: str) -> bytes:
     return (_SOURCE_PREFIX + feed).encode()
 
 
-def feed_of(headers: Mapping[str, bytes]) -> str | None:
-    """The feed that published a record, or None for a record that someone else wrote."""
-    source = headers.get("ce_source", b"").decode(errors="replace")
-    ours = source.startswith(_SOURCE_PREFIX) and headers.get("ce_sequence", b"").isdigit()
-    return source.removeprefix(_SOURCE_PREFIX) if ours else None
-
-
 def to_message(key: bytes, value: bytes | None, headers: Headers, time: float) -> Message | None:
     """None for a record that someone else wrote."""
     found = dict(headers)

@@ -13,7 +13,7 @@ from bridge.dead_letters import LetterIndex
 from bridge.events import Record
 from bridge.metrics import Metrics
 from bridge.store.seam import Partition, Store
-from bridge.store.topics import OwnTopics
+from bridge.topics import OwnTopics
 
 # State keys that mean the same for every task.
 CLAIMS = "claims"  # what the task is, whatever its name: see `Survey`

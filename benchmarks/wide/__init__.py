@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from benchmarks.idle import allow_connections
 from benchmarks.report import GATEWAY, RESULTS, Bench, Figure, Sample, at_most, number
 from benchmarks.wide import events, feeds, windows
 from benchmarks.wide.stopwatch import Timing
@@ -22,7 +21,6 @@ STALL = Figure("Wide: the longest stall of the event loop", "s", at_most(LEASE_S
 
 
 def measure(bench: Bench) -> Iterator[Sample]:
-    allow_connections()
     rows: dict[str, list[Timing]] = defaultdict(list)
     for part in feeds.timings, windows.timings, events.timings:
         for factor in 1, 10:

@@ -21,7 +21,6 @@ from bridge.runtime.plans import shard_of
 from bridge.runtime.state import to_record
 from bridge.store import open_store
 from bridge.store.seam import Partition
-from bridge.store.topics import OwnTopics
 from bridge.task import TaskId
 from dev import stage
 
@@ -56,7 +55,7 @@ async def _fill(settings: Mapping[str, Any], window: list[str]) -> None:
     async with open_store(config) as store:
         await store.prepare()
         number = shard_of(TaskId("account", "acme"), store.shard_count)
-        partition = Partition(OwnTopics(config.name).state, number)
+        partition = Partition(config.own_topics.state, number)
         async with store.open_shard(number) as shard:
             for feed in config.feeds:
                 records = [to_record(TaskId("feed", feed), *each) for each in state.items()]

@@ -23,7 +23,6 @@ from bridge.store import open_log
 from bridge.store.kafka import Finding, diagnose
 from bridge.store.seam import StoreError
 from bridge.store.sqlite.database import path_of
-from bridge.store.topics import OwnTopics
 from bridge.threadpage import Client, Failure, Scheduler
 from bridge.threadpage.budget import STEADY_SHARE
 from bridge.threadpage.failure import UNREACHABLE
@@ -89,7 +88,7 @@ async def _examine_embedded(config: Config) -> Finding:
         return Finding("error", f"{file} is not writable; change its owner, or {remedy}")
     try:
         async with open_log(config) as log:
-            await log.extents(OwnTopics(config.name).state)
+            await log.extents(config.own_topics.state)
     except StoreError as error:
         return Finding("error", str(error))
     return Finding("ok", f"the embedded store in {folder} is usable")

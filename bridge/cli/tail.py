@@ -57,7 +57,6 @@ async def _tail(
 
     from bridge.events import to_message
     from bridge.store import open_log
-    from bridge.store.topics import OwnTopics
 
     def value_of(entry: Entry) -> bytes | None:
         if notes:
@@ -78,7 +77,7 @@ async def _tail(
 
     topics = {config.feeds[feed].topic for feed in feeds} or config.event_topics
     async with open_log(config) as log:
-        follower = Follower(log, [OwnTopics(config.name).notes] if notes else topics, print_events)
+        follower = Follower(log, [config.own_topics.notes] if notes else topics, print_events)
         with suppress(BrokenPipeError):
             if no_follow:
                 await follower.catch_up()

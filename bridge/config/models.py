@@ -31,6 +31,7 @@ from bridge.config.values import (
     parse_address,
     travels_in_clear,
 )
+from bridge.topics import OwnTopics
 
 API_URL = "https://thread.page/api/integrations/v1"
 NOTE_TYPES = ("note.created", "note.updated", "note.trashed")
@@ -122,22 +123,21 @@ class Config(Section):
     def topics(self) -> set[str]:
         """Those that it needs beside the ones that every gateway has."""
         mirrors = any(feed.mirror_notes for feed in self.feeds.values())
-        return self.event_topics | ({f"{self.name}.notes"} if mirrors else set())
+        return self.event_topics | ({self.own_topics.notes} if mirrors else set())
 
     @property
-    def default_topic(self) -> str:
-        """Also the one for the events of agent requests."""
-        return f"{self.name}.events"
+    def own_topics(self) -> OwnTopics:
+        return OwnTopics(self.name)
 
     @property
     def event_topics(self) -> set[str]:
         asks = any(isinstance(each, AgentEndpoint) for each in self.endpoints.values())
         topics = {feed.topic for feed in self.feeds.values()}
-        return topics | ({self.default_topic} if asks else set())
+        return topics | ({self.own_topics.events} if asks else set())
 
     def topics_of(self, selection: Selection) -> frozenset[str]:
         topics = {self.feeds[feed].topic for feed in selection.feeds or self.feeds}
-        return frozenset(topics | ({self.default_topic} if selection.request_types else set()))
+        return frozenset(topics | ({self.own_topics.events} if selection.request_types else set()))
 
     def cautions(self) -> Iterator[str]:
         """What is allowed because it was asked for, but sends a secret over a network in clear."""
@@ -169,7 +169,7 @@ class Config(Section):
                     "account": account_name,
                     "api_url": account.api_url,
                     "token": settings.token or account.token,
-                    "topic": settings.topic or self.default_topic,
+                    "topic": settings.topic or self.own_topics.events,
                 }
                 if settings.mirror_notes:
                     values["event_types"] = tuple(dict.fromkeys(settings.event_types + NOTE_TYPES))

@@ -17,8 +17,8 @@ from bridge.runtime.survey import StoreSurvey
 from bridge.runtime.suspects import Suspects
 from bridge.runtime.worker import Worker
 from bridge.store.seam import Ownership, Store
-from bridge.store.topics import OwnTopics
 from bridge.task import Context, Task, TaskId, Writer
+from bridge.topics import OwnTopics
 
 TASKS_PER_TURN = 50  # that a shard starts or stops in one turn of the event loop
 

@@ -24,7 +24,6 @@ from bridge.runtime.survey import StoreSurvey
 from bridge.store import open_store
 from bridge.store.scan import follow
 from bridge.store.seam import Refused, StoreError
-from bridge.store.topics import OwnTopics
 from bridge.task import TaskId
 
 SHUTDOWN_SECONDS = 15.0
@@ -101,7 +100,7 @@ class Gateway:
     async def _with_store(self, replica: str) -> None:
         async with open_store(self.config) as store, aclosing(Pools()) as pools:
             await store.prepare()
-            topics, log = OwnTopics(self.config.name), store.log
+            topics, log = self.config.own_topics, store.log
             self.shared = shared = Shared(
                 replica=replica,
                 store=store,

@@ -23,7 +23,6 @@ from bridge.feeds import FeedTask
 from bridge.http import Pools
 from bridge.runtime.inbox import to_record
 from bridge.store.seam import Partition
-from bridge.store.topics import OwnTopics
 from bridge.task import Commit, Context, Task, TaskId, Writer
 from bridge.threadpage import Client, Scheduler
 from bridge.threadpage.scheduler import Hold
@@ -161,7 +160,7 @@ def _mirrors(config: Config, mirroring: Sequence[FeedPlan]) -> Iterator[tuple[Ta
         others = tuple(plan.feed.name for plan in mirroring if plan.home != home)
         topics = {plan.feed.topic for plan in feeds}
         if others:
-            topics.add(OwnTopics(config.name).commands)
+            topics.add(config.own_topics.commands)
         # One at a time, so that an older read of a note never overwrites a newer one.
         delivery = Delivery(
             feeds=tuple(plan.feed.name for plan in feeds),

@@ -11,12 +11,12 @@ from operator import itemgetter
 import msgspec
 import orjson
 
-from bridge.events import feed_of
+from bridge.events import to_message
 from bridge.runtime.state import read_states
 from bridge.store.scan import scan
 from bridge.store.seam import Extent, Store
-from bridge.store.topics import OwnTopics
 from bridge.task import CLAIMS, FORGOTTEN, Blocked, Published, TaskId
+from bridge.topics import OwnTopics
 
 FRESH_SECONDS = 2.0  # tasks that start together share one reading
 
@@ -127,8 +127,8 @@ class StoreSurvey:
         async with aclosing(scan(log, older)) as chunks:
             async for chunk in chunks:
                 for entry in chunk.entries:
-                    if feed := feed_of(headers := dict(entry.headers)):
-                        sequence = int(headers["ce_sequence"])
+                    if message := to_message(entry.key, entry.value, entry.headers, entry.time):
+                        feed, sequence = message.feed, int(message.sequence or 0)
                         if feed not in last or sequence > last[feed].sequence:
                             last[feed] = Published(chunk.partition.number, sequence)
         return last

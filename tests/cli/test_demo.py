@@ -51,7 +51,8 @@ async def test_ctrl_c_ends_it_with_a_clean_count_and_no_files_left(tmp_path):
 
     assert process.returncode == 0, errors
     assert len(ids_of_a_clean_run(output + rest.decode())) >= 5
-    assert not list(tmp_path.iterdir())
+    # The folder where all of a user's gateways announce themselves stays, empty.
+    assert [each.name for each in tmp_path.rglob("*")] == [f"threadpage-bridge-{os.getuid()}"]
 
 
 async def test_a_closed_pipe_ends_it_without_a_traceback():

@@ -170,7 +170,7 @@ async def test_a_terminal_shows_the_secret_and_each_attempt_but_no_foreign_escap
 def test_no_text_of_an_event_or_an_answer_reaches_the_line_unescaped():
     message = Message(ESCAPE, ESCAPE, "/feeds/notes", None, None, 0.0)
     with capture_logs() as lines:
-        log_attempt(Attempt("app", message, Answer("rejected", 500, ESCAPE), 0.1))
+        log_attempt(Attempt("app", message, Answer("rejected", 500, ESCAPE), 0.1, 0.0))
     assert {lines[0][key] for key in ("id", "type", "answer")} == {r"\x1b]0;title\x07\x9b2J"}
 
 
@@ -184,7 +184,7 @@ async def test_it_still_starts_when_the_default_port_is_taken(rig, hooks):
         )
         gateway = Gateway(config)
         async with listening(gateway, config) as url, asyncio.TaskGroup() as tasks:
-            tasks.create_task(gateway.run(stop))
+            tasks.create_task(gateway.run(stop, "test"))
             await until(lambda: rig.token.subscriptions and rig.subscription.waiting)
             rig.account.emit()
             await until(lambda: hooks.requests)

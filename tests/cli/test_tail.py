@@ -11,7 +11,7 @@ import orjson
 import pytest
 
 from bridge.config.source import load_file
-from bridge.events import Event, Record, to_records
+from bridge.events import Event, Record, source_of, to_records
 from bridge.store import open_store
 from bridge.store.seam import Partition
 
@@ -67,7 +67,8 @@ async def publishing(file):
             async def publish(feed, *bodies, foreign=()):
                 topic = config.feeds[feed].topic
                 await store.topic(topic)
-                records = to_records([Event(b"id", b"type", None, b) for b in bodies], feed, 1)
+                events = [Event(b"id", b"type", None, body) for body in bodies]
+                records = to_records(events, source_of(feed), 1)
                 await shard.commit({Partition(topic, 0): [*foreign, *records]})
 
             yield publish

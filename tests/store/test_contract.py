@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from contextlib import aclosing, suppress
+from contextlib import suppress
 
 import pytest
 
@@ -12,20 +12,11 @@ from bridge.events import Record
 from bridge.store import open_log, open_store
 from bridge.store.scan import scan
 from bridge.store.seam import Fenced, Partition, PositionLost, Refused
-from bridge.store.topics import OwnTopics
+from bridge.topics import OwnTopics
 from tests.store.ownership_support import FakeHost, running
+from tests.store.support import entries_of, keys_of, records
 
 PATIENCE = 30
-
-
-async def entries_of(log, partition):
-    extents = await log.extents(partition.topic)
-    async with aclosing(scan(log, {partition: extents[partition]})) as chunks:
-        return [entry async for chunk in chunks for entry in chunk.entries]
-
-
-async def keys_of(log, partition):
-    return [entry.key for entry in await entries_of(log, partition)]
 
 
 async def state_of(log, partition):
@@ -40,10 +31,6 @@ async def next_entries(reader):
             chunks = await reader.read(2 * PATIENCE)  # longer: only a commit can end this in time
             if entries := [entry for chunk in chunks for entry in chunk.entries]:
                 return entries
-
-
-def records(*keys):
-    return [Record(key, b"value") for key in keys]
 
 
 @pytest.fixture(params=["sqlite", "kafka"])

@@ -9,7 +9,8 @@ from aiokafka import errors
 from bridge.store.kafka import diagnose, open_store
 from bridge.store.seam import Fenced, Partition, Unavailable
 from dev.kafka import TEST_SETTINGS, Cluster
-from tests.store.kafka_support import Operator, config_for, keys_of, records
+from tests.kafka_admin import Admin
+from tests.store.support import config_for, keys_of, records
 
 QUICK_EXPIRY = {
     "transactional.id.expiration.ms": 2000,
@@ -32,7 +33,7 @@ async def store(cluster, name):
 
 
 async def test_topics_are_replicated_and_a_weaker_one_is_pointed_out(cluster, store, name):
-    operator = Operator(cluster)
+    operator = Admin(cluster)
     await operator.create(f"{name}.lone", {})
     await operator.create(f"{name}.lax", {"min.insync.replicas": "1"}, replicas=3)
 
@@ -62,7 +63,7 @@ async def test_a_killed_leader_costs_writer_and_reader_no_record(cluster, store,
     state = Partition(f"{name}.state", 0)
     events = [Partition(f"{name}.events", number) for number in range(3)]  # one on each broker
     await store.topic(events[0].topic)
-    victim = cluster.nodes[Operator(cluster).topics()[state.topic].partitions[0].leader]
+    victim = cluster.nodes[Admin(cluster).topics()[state.topic].partitions[0].leader]
     keys = [b"%d" % number for number in range(20)]
     seen = {partition: [] for partition in events}
 
@@ -91,7 +92,7 @@ async def test_a_killed_leader_costs_writer_and_reader_no_record(cluster, store,
     async with asyncio.timeout(120):
         await asyncio.gather(write(), read())
     await store.topic(f"{name}.late")  # created while a broker is down
-    assert len(Operator(cluster).topics()[f"{name}.late"].partitions[0].replicas) == 3
+    assert len(Admin(cluster).topics()[f"{name}.late"].partitions[0].replicas) == 3
     victim.start()
 
     assert seen == dict.fromkeys(events, keys)

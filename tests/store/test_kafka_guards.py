@@ -16,13 +16,9 @@ from aiokafka.structs import TopicPartition
 from bridge.events import Record
 from bridge.store.kafka import failures, open_store, workarounds
 from bridge.store.seam import Fenced, Partition, PositionLost, Refused, Unavailable
-from dev.proxy import Api, open_proxy
-from tests.store.kafka_support import Operator, config_for, entries_of, keys_of, records, until
-
-
-@pytest.fixture
-def operator(kafka):
-    return Operator(kafka)
+from dev.proxy import Api
+from tests.harness import until
+from tests.store.support import config_for, entries_of, keys_of, records
 
 
 @pytest.fixture
@@ -33,12 +29,6 @@ def events(name):
 @pytest.fixture
 def state(name):
     return Partition(f"{name}.state", 0)
-
-
-@pytest.fixture
-async def proxy(kafka):
-    async with open_proxy(kafka.bootstrap) as proxy:
-        yield proxy
 
 
 @pytest.fixture
@@ -123,7 +113,7 @@ async def test_a_commit_without_a_broker_ends_and_leaves_no_task(
     with pytest.raises(Unavailable):
         await shard.commit({events: records(b"stuck")})
 
-    await until(lambda: not producer_tasks(), seconds=3)
+    await until(lambda: not producer_tasks(), timeout=3)
 
 
 async def test_opening_without_a_coordinator_ends_and_leaves_no_task(store, proxy, impatient):
@@ -133,7 +123,7 @@ async def test_opening_without_a_coordinator_ends_and_leaves_no_task(store, prox
     with pytest.raises(Unavailable, match="in time"):
         await store.open_shard(0).__aenter__()
 
-    await until(lambda: not producer_tasks(), seconds=3)
+    await until(lambda: not producer_tasks(), timeout=3)
 
 
 async def test_a_batch_whose_answer_is_lost_is_not_doubled(store, shard, events, proxy):
@@ -312,7 +302,7 @@ async def test_a_reader_survives_a_broken_connection_but_reports_a_lost_broker(
 async def test_a_position_that_retention_has_passed_is_lost(store, shard, events, operator):
     await entries_of(store.log, events)
     cut = confluent_kafka.TopicPartition(*events, 1)
-    (deletion,) = operator.admin.delete_records([cut]).values()
+    (deletion,) = operator.client.delete_records([cut]).values()
     deletion.result()
 
     async with store.log.reader({events: 0}) as reader:

@@ -26,7 +26,7 @@ from bridge.store.kafka import diagnose, open_store
 from bridge.store.kafka.plan import plan
 from bridge.store.scan import scan
 from bridge.store.seam import Partition, Refused, StoreError
-from bridge.store.topics import OwnTopics
+from bridge.topics import OwnTopics
 from dev.secure_kafka import PRINCIPAL, USERNAME, pkcs8
 from tests.harness import ids, until
 from tests.store.ownership_support import FakeHost, running
@@ -140,7 +140,7 @@ class Site:
         await until(lambda: self._admin.describe_acls(AclBindingFilter(*rights[-1])).result(30))
 
     async def write(self, shard):
-        topics = [*OwnTopics(self.name).compacted, self.events]
+        topics = [*OwnTopics(self.name).always, self.events]
         await shard.commit({Partition(topic, 0): [Record(b"key", b"value")] for topic in topics})
         return topics
 

@@ -14,12 +14,7 @@ from bridge.store.kafka.plan import plan
 from bridge.store.kafka.shared import SharedLookup
 from bridge.store.seam import Partition, PositionLost, Refused, Unavailable
 from dev.proxy import Api, open_proxy
-from tests.store.kafka_support import Operator, config_for, keys_of, records
-
-
-@pytest.fixture
-def operator(kafka):
-    return Operator(kafka)
+from tests.store.support import config_for, keys_of, records
 
 
 @pytest.fixture
@@ -40,7 +35,8 @@ def test_the_right_to_create_is_asked_for_only_when_used(create):
     )
     acls = [acl for acl in plan("g", config, ["e", "e"]).acls if acl.resource == "topic"]
 
-    assert [acl.name for acl in acls] == ["g.state", "g.status", "g.dead-letters", "e"]
+    own = ["g.state", "g.status", "g.dead-letters", "g.commands"]
+    assert [acl.name for acl in acls] == [*own, "e"]
     assert {"Create" in acl.operations for acl in acls} == {create}
 
 
@@ -68,7 +64,7 @@ async def test_nothing_creates_a_topic_that_is_only_to_be_verified(kafka, name, 
                 await reader.read(30)
     findings = await diagnose(name, config, [missing.topic])
 
-    assert [finding.level for finding in findings] == ["ok", *["error"] * 4, "ok"]
+    assert [finding.level for finding in findings] == ["ok", *["error"] * 5, "ok"]
     await operator.create(f"{name}.later", {})  # anything created before it would show by now
     assert [topic for topic in operator.topics() if name in topic] == [f"{name}.later"]
 
@@ -186,6 +182,6 @@ async def test_a_diagnosis_creates_nothing_and_fences_nobody(kafka, store, name,
         findings = await diagnose(name, config_for(kafka, shards=2), [f"{name}.events"])
         await shard.commit({Partition(f"{name}.state", 0): records(b"still-mine")})
 
-    assert [finding.level for finding in findings] == ["ok", "warning", *["ok"] * 4, "warning"]
-    assert "will be created" in findings[4].message
+    assert [finding.level for finding in findings] == ["ok", "warning", *["ok"] * 5, "warning"]
+    assert "will be created" in findings[5].message
     assert f"{name}.events" not in operator.topics()

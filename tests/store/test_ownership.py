@@ -9,9 +9,9 @@ from structlog.testing import capture_logs
 
 from bridge.store.kafka import coordinator, diagnose, open_store
 from bridge.store.seam import Refused
-from dev.proxy import open_proxy
-from tests.store.kafka_support import config_for, until
+from tests.harness import until
 from tests.store.ownership_support import FakeHost
+from tests.store.support import config_for
 
 SHARDS = set(range(6))
 
@@ -20,12 +20,6 @@ class Replica(FakeHost):
     async def stop(self):
         self.task.cancel()
         await asyncio.wait([self.task])
-
-
-@pytest.fixture
-async def proxy(kafka):
-    async with open_proxy(kafka.bootstrap) as proxy:
-        yield proxy
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from bridge.store.kafka.plan import PlannedTopic, plan
 from bridge.store.kafka.rules import Finding, judge
 from bridge.store.kafka.security import Security
 from bridge.store.seam import StoreError
-from bridge.store.topics import OwnTopics
+from bridge.topics import OwnTopics
 
 
 async def examine(name: str, config: KafkaConfig, event_topics: Iterable[str]) -> list[Finding]:

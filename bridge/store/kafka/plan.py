@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bridge.config import KafkaConfig
-from bridge.store.topics import OwnTopics
+from bridge.topics import OwnTopics
 
 SAFE_REPLICAS = 3
 

@@ -23,7 +23,7 @@ from bridge.store.kafka.security import Security
 from bridge.store.kafka.shard import open_writer
 from bridge.store.kafka.shared import SharedLookup
 from bridge.store.seam import Fenced, Log, Ownership, Partition, Refused, Shard, Topic
-from bridge.store.topics import OwnTopics
+from bridge.topics import OwnTopics
 
 _POST_TRIES = 8
 

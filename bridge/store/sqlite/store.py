@@ -16,7 +16,7 @@ from bridge.store.sqlite.database import Database, path_of, translated_errors
 from bridge.store.sqlite.log import SqliteLog
 from bridge.store.sqlite.retention import prune
 from bridge.store.sqlite.schema import connect_to_write
-from bridge.store.topics import OwnTopics
+from bridge.topics import OwnTopics
 
 
 @asynccontextmanager
