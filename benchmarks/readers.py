@@ -2,6 +2,7 @@
 
 One replica on Kafka serves 1,000 readers, each with its own token and connection. The time runs
 from the event's announcement until the last of them has its answer, with the client's work.
+ThreadPage's limits are off, since events this close together would wait for the call budget.
 """
 
 import asyncio
@@ -39,9 +40,11 @@ async def measure(bootstrap: str, folder: Path, readers: int, runs: int) -> list
     names, times = [f"reader-{number:012}" for number in range(readers)], []
     async with Simulator(limits=None) as sim:
         account = sim.add_account()
+        token = account.add_token().secret
+        acme = {"api_url": sim.api_url, "token": token, "limits": stage.UNLIMITED}
         settings = {
             "kafka": {"bootstrap_servers": bootstrap},
-            "accounts": {"acme": {"api_url": sim.api_url, "token": account.add_token().secret}},
+            "accounts": {"acme": acme},
             "readers": {name: {"token": name} for name in names},
         }
         with stage.gateway(folder, settings) as gateway, closing(Pool(URL(gateway.url))) as pool:
