@@ -2,12 +2,9 @@
 
 import asyncio
 import json
-import os
-import pty
 import re
 import socket
 import stat
-from contextlib import suppress
 
 import pytest
 from aiohttp import web
@@ -143,25 +140,14 @@ async def test_with_a_file_and_no_terminal_deliveries_are_not_logged(rig, hooks)
     assert sent not in gateway.log
 
 
-async def test_a_terminal_shows_the_secret_and_each_attempt_but_no_foreign_escape(rig, hooks):
-    screen, terminal = pty.openpty()
-    os.set_blocking(screen, False)
-    shown = bytearray()
-
-    def shows(text):
-        with suppress(BlockingIOError):
-            shown.extend(os.read(screen, 65_536))
-        return text in shown
-
+async def test_a_terminal_shows_the_secret_and_each_attempt_but_no_escape(rig, hooks, terminal):
     hooks.refusals.append(f"sorry{ESCAPE}")
     arguments = "run", *laptop(rig), *hooks.flag, "--listen", "127.0.0.1:0"
-    async with python("-m", "bridge", *arguments, stderr=terminal):
+    async with python("-m", "bridge", *arguments, stderr=terminal.device):
         await until(lambda: rig.token.subscriptions and rig.subscription.waiting)
         [sent] = rig.account.emit()
-        await until(lambda: shows(b"webhook delivered"))
-    os.close(screen)
-    os.close(terminal)
-    text = re.sub(r"\x1b\[\d+m", "", shown.decode())  # the log's own colours
+        await until(lambda: "webhook delivered" in terminal.text())
+    text = terminal.text()
     assert (rig.folder / "data" / "webhook-secret").read_text().strip() in text
     assert re.search(f"webhook rejected .*{sent}.*status=500 .*sorry", text)
     assert not set(text) & set("\x1b\x07\x9b")
