@@ -132,7 +132,8 @@ class Rig:
         event_id, type_, subject = (each.encode() for each in fields)
         body = orjson.dumps(event)  # as the simulator writes it
         [record] = to_records([Event(event_id, type_, subject, body)], source_of(feed), sequence)
-        expected = record, zlib.crc32(feed.encode()) % PARTITIONS
+        partition = zlib.crc32(feed.encode()) % PARTITIONS
+        expected = Record(record.key, record.value, [*record.headers]), partition
         found = record_of(message), message.partition()
         if found != expected:
             raise click.ClickException(f"{self.system} wrote {found} in place of {expected}")

@@ -1,12 +1,13 @@
 """An event and its record. The record's value is the event's JSON, byte for byte."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 import orjson
 
-Headers = Sequence[tuple[str, bytes]]
+Header = tuple[str, bytes]
+Headers = Sequence[Header]
 
 OWN_PREFIX = "bridge."
 REQUEST_PREFIX = "bridge.request."
@@ -30,7 +31,7 @@ class Record(msgspec.Struct, frozen=True, gc=False):
 
     key: bytes
     value: bytes | None
-    headers: Headers = ()
+    headers: Iterable[Header] = ()
 
     def size(self) -> int:
         """An upper bound on the bytes that this record takes, alone in a batch."""
@@ -99,18 +100,29 @@ def to_message(key: bytes, value: bytes | None, headers: Headers, time: float) -
 
 def to_records(events: Iterable[Event], ce_source: bytes, first_sequence: int) -> list[Record]:
     """The events as CloudEvents in binary mode, numbered from `first_sequence`."""
-    source = ("ce_source", ce_source)
-    records = []
-    for sequence, event in enumerate(events, first_sequence):
+    return [
+        Record(event.id, event.body, _CloudHeaders(event, ce_source, sequence))
+        for sequence, event in enumerate(events, first_sequence)
+    ]
+
+
+class _CloudHeaders(msgspec.Struct, frozen=True, gc=False):
+    """Made as they are written: thousands that wait for a commit would outgrow the CPU's cache."""
+
+    event: Event
+    source: bytes
+    sequence: int
+
+    def __iter__(self) -> Iterator[Header]:
+        event = self.event
         headers = [
             _SPEC_VERSION,
             ("ce_id", event.id),
             ("ce_type", event.type),
-            source,
-            ("ce_sequence", b"%020d" % sequence),
+            ("ce_source", self.source),
+            ("ce_sequence", b"%020d" % self.sequence),
             _CONTENT_TYPE,
         ]
         if event.subject:
             headers.append(("ce_subject", event.subject))
-        records.append(Record(event.id, event.body, headers))
-    return records
+        return iter(headers)

@@ -85,7 +85,6 @@ _read_head = msgspec.json.Decoder(_Head).decode
 
 
 def _event(readable: bytes, body: bytes) -> Event | Unusable:
-    brackets = readable.count(b"{") + readable.count(b"[")
     try:
         head = _read_head(readable)
     except (msgspec.ValidationError, RecursionError):  # no object, or a number beyond a float
@@ -93,7 +92,7 @@ def _event(readable: bytes, body: bytes) -> Event | Unusable:
         with suppress(msgspec.ValidationError, RecursionError):
             head = _Head(*msgspec.structs.astuple(_read_name(readable)))
     event_id = _field(head.id)
-    if brackets > MAX_DEPTH and _depth(readable) > MAX_DEPTH:
+    if (len(readable) > _SHORTEST_TOO_DEEP or _BRACKET in readable) and _is_too_deep(readable):
         return Unusable(f"nested deeper than {MAX_DEPTH} levels", body, event_id)
     if event_id is None:
         return Unusable(f"no usable ID: printable text of 1 to {MAX_FIELD_BYTES} bytes", body)
@@ -117,11 +116,15 @@ def _field(value: object) -> bytes | None:
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _NOT_BRACKETS = bytes(set(range(256)) - _STEP.keys())
+_BRACKET = ord("[")
+_SHORTEST_TOO_DEEP = MAX_DEPTH * len('{"":}')  # of events that nest only objects
 
 
-def _depth(text: bytes) -> int:
+def _is_too_deep(text: bytes) -> bool:
+    if text.count(b"{") + text.count(b"[") <= MAX_DEPTH:
+        return False
     brackets = _STRING.sub(b"", text).translate(None, _NOT_BRACKETS)
-    return max(accumulate(map(_STEP.__getitem__, brackets)), default=0)
+    return max(accumulate(map(_STEP.__getitem__, brackets)), default=0) > MAX_DEPTH
 
 
 # The parser gives up on a whole page for one lone surrogate or one very deep event. Such a page is

@@ -41,6 +41,14 @@ def test_an_event_past_the_nesting_limit_is_unusable_alone(depth):
     assert deep == Unusable("nested deeper than 100 levels", nested(depth), b"e")
 
 
+def test_the_shortest_event_that_nests_objects_too_deeply_is_unusable():
+    fine, deep = events_of(
+        *(b'{"id":1,"":%b0%b}' % (b'{"":' * n, b"}" * n) for n in (MAX_DEPTH - 1, MAX_DEPTH))
+    )
+    assert isinstance(fine, Event)
+    assert deep.reason == "nested deeper than 100 levels"
+
+
 def test_brackets_in_text_and_side_by_side_are_not_nesting():
     body = json.dumps({"id": "e", "text": '\\"' + "[" * 500, "data": [{}] * 500}).encode()
     assert isinstance(events_of(body)[0], Event)

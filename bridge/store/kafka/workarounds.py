@@ -164,7 +164,7 @@ def pack(records: Sequence[Record], max_bytes: int, time_ms: int) -> Iterator[Ba
         append, count = batch._builder.append, 0
         for index in range(packed, len(records)):
             record = records[index]
-            if append(count, time_ms, record.key, record.value, list(record.headers)) is None:
+            if append(count, time_ms, record.key, record.value, [*record.headers]) is None:
                 break
             count += 1
         batch._relative_offset = count

@@ -117,7 +117,7 @@ def extent_of(db: sqlite3.Connection, partition: Partition) -> Extent | None:
 
 
 def pack(records: Sequence[Record]) -> bytes:
-    return msgspec.msgpack.encode([(r.key, r.value, r.headers) for r in records])
+    return msgspec.msgpack.encode([(r.key, r.value, [*r.headers]) for r in records])
 
 
 def unpack(packed: bytes, first_offset: int, published: float) -> list[Entry]:
