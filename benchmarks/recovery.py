@@ -6,8 +6,9 @@ A start is timed from the launch of the process, for a system that has run befor
 cleanly. The others are stopped meanwhile. Idle memory is the resident size a moment later.
 
 A takeover is timed from the SIGKILL of the feed's owner, beside a second replica that is ready. An
-event is announced just after the kill. Default Connect waits five minutes, so it is a measure of
-its own, and taken once.
+event is announced just after the kill. Default Connect waits five minutes for a lost worker, unless
+that one led the group, since only the leader remembers what was assigned. It is a measure of its
+own, which takes each case once.
 """
 
 import random
@@ -17,6 +18,7 @@ from contextlib import closing, contextmanager
 
 import psutil
 
+from benchmarks.connect import Worker
 from benchmarks.consumer import Watcher
 from benchmarks.report import (
     DEFAULT_CONNECT,
@@ -37,8 +39,12 @@ START = Figure(
     "Start to first event", "s", at_most(1 / 4, DEFAULT_CONNECT), at_most(1 / 4, TUNED_CONNECT)
 )
 MEMORY = Figure("Memory when idle, one feed", "MiB", at_most(1 / 4, TUNED_CONNECT), at_most(150))
+LEADER = f"{DEFAULT_CONNECT}, its leader"
 TAKEOVER = Figure(
-    "Takeover after SIGKILL", "s", at_most(1, TUNED_CONNECT), at_most(1 / 30, DEFAULT_CONNECT)
+    "Takeover after SIGKILL",
+    "s",
+    at_most(1, TUNED_CONNECT),
+    *(at_most(1 / 30, each) for each in (LEADER, DEFAULT_CONNECT)),
 )
 
 
@@ -64,16 +70,23 @@ def takeover(bench: Bench) -> Iterator[Sample]:
     with _having_published(bench, [GATEWAY, TUNED_CONNECT]) as (running, watcher):
         for _ in range(bench.runs):
             for rig in running:
-                yield _take_over(rig, watcher)
+                until(rig.launch().is_ready, 0.25)
+                yield TAKEOVER.sample(rig.system, _take_over(rig, watcher))
 
 
 def default_takeover(bench: Bench) -> Iterator[Sample]:
     with _having_published(bench, [DEFAULT_CONNECT]) as ([rig], watcher):
-        yield _take_over(rig, watcher)
+        until(rig.launch().is_ready, 0.25)
+        yield TAKEOVER.sample(LEADER, _take_over(rig, watcher))
+        follower = rig.launch()
+        assert isinstance(follower, Worker)
+        until(follower.is_ready, 0.25)
+        follower.reassign()
+        until(follower.is_owner, 0.25)
+        yield TAKEOVER.sample(DEFAULT_CONNECT, _take_over(rig, watcher))
 
 
-def _take_over(rig: Rig, watcher: Watcher) -> Sample:
-    until(rig.launch().is_ready, 0.25)
+def _take_over(rig: Rig, watcher: Watcher) -> float:
     time.sleep(random.uniform(*SETTLING_SECONDS))
     until(rig.is_polling)
     owner = until(lambda: next((each for each in rig.replicas if each.is_owner()), None), 0.25)
@@ -82,7 +95,7 @@ def _take_over(rig: Rig, watcher: Watcher) -> Sample:
     rig.replicas.remove(owner)
     rig.simulator.emit("acme", 1)
     watcher.next()
-    return TAKEOVER.sample(rig.system, time.monotonic() - killed)
+    return time.monotonic() - killed
 
 
 @contextmanager

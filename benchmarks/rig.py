@@ -79,7 +79,10 @@ class Rig:
             self.replicas.append(Replica(["bridge", "run", "-c", file], file.with_suffix(".log")))
         else:
             feeds, tuned = len(self.feeds), self.system == TUNED_CONNECT
-            self.replicas.append(Worker(self._name, self.bootstrap, self._folder, feeds, tuned))
+            first = not self.replicas
+            self.replicas.append(
+                Worker(self._name, self.bootstrap, self._folder, feeds, tuned, first)
+            )
         return self.replicas[-1]
 
     def stop(self) -> None:

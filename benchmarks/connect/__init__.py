@@ -50,8 +50,11 @@ def tuned_jvm(feeds: int) -> tuple[str, ...]:
 class Worker(Leashed):
     """A member of the Connect cluster `name`, which keeps its state in topics of that prefix."""
 
-    def __init__(self, name: str, bootstrap: str, folder: Path, feeds: int, tuned: bool) -> None:
-        self._address = f"{HOST}:{free_ports(1)[0]}"
+    def __init__(
+        self, name: str, bootstrap: str, folder: Path, feeds: int, tuned: bool, first: bool
+    ) -> None:
+        # Of equally idle workers, the one with the lowest address gets a task: never the first.
+        self._address = f"{HOST}:{(max if first else min)(free_ports(50))}"
         self._connector = f"http://{self._address}/connectors/{name}"
         self._tuned = tuned
         settings: dict[str, object] = {
@@ -92,14 +95,21 @@ class Worker(Leashed):
         stage.until(self.is_ready, 0.25)
         stage.fetch(f"{self._connector}/config", settings, "PUT")
 
+    def reassign(self) -> None:
+        """Stop the connector, which deletes its task, and start it again."""
+        stage.fetch(f"{self._connector}/stop", method="PUT")
+        stage.until(lambda: not self._tasks(), 0.25)
+        stage.fetch(f"{self._connector}/resume", method="PUT")
+
     def is_ready(self) -> bool:
         return bool(stage.fetch(f"http://{self._address}/health"))
 
     def is_owner(self) -> bool:
-        tasks = orjson.loads(stage.fetch(f"{self._connector}/status"))["tasks"]
-        return any(
-            (each["state"], each["worker_id"]) == ("RUNNING", self._address) for each in tasks
-        )
+        ours = "RUNNING", self._address
+        return any((each["state"], each["worker_id"]) == ours for each in self._tasks())
+
+    def _tasks(self) -> Any:
+        return orjson.loads(stage.fetch(f"{self._connector}/status"))["tasks"]
 
 
 def _class_path(classes: Path) -> str:
