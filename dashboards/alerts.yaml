@@ -103,7 +103,9 @@ groups:
       - alert: BridgeEndpointDown
         expr: |
           max by (namespace, job, endpoint) (
-            max_over_time(bridge_endpoint_state{state=~"down|gone|parked_limit|blocked|failed"}[2m])
+            max_over_time(bridge_endpoint_state{
+              state=~"down|gone|parked_limit|key_refused|not_admitted|blocked|failed"
+            }[2m])
           )
           unless on (namespace, job, endpoint)
           max_over_time(bridge_endpoint_state{state="paused_by_operator"}[2m])

@@ -13,7 +13,7 @@ RUN python -m venv --without-pip /opt/bridge \
 
 FROM ${BASE}
 COPY --from=build /opt/bridge /opt/bridge
-# The embedded store's default folder is under /data. With Kafka, nothing is written at all.
+# The embedded store's default folder is under /data.
 RUN mkdir /data && chown 65532:65532 /data
 ENV PATH=/opt/bridge/bin:$PATH XDG_DATA_HOME=/data PYTHONUNBUFFERED=1
 # A number, so that Kubernetes can verify runAsNonRoot.

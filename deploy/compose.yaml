@@ -5,6 +5,7 @@ name: threadpage-bridge
 x-bridge: &bridge
   build: {context: .., dockerfile: deploy/Dockerfile}
   read_only: true
+  tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
@@ -59,6 +60,7 @@ services:
     command: [run, --config, /etc/threadpage-bridge/bridge.yaml]
     environment:
       THREADPAGE_TOKEN: tp_simulated
+      BRIDGE_ADMIN_TOKEN: for-the-compose-stack
       WEBHOOK_SECRET: *secret
     volumes: ["./compose/bridge.yaml:/etc/threadpage-bridge/bridge.yaml:ro"]
     ports: ["127.0.0.1:8080:8080"]

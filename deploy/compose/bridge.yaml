@@ -1,5 +1,6 @@
 name: threadpage
 listen: 0.0.0.0:8080
+admin_token: ${BRIDGE_ADMIN_TOKEN}
 kafka:
   bootstrap_servers: kafka:9094
 accounts:

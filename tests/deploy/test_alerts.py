@@ -105,6 +105,8 @@ CASES = [
     quiet("Absent", "a replica is replaced", 10, *moving(metric, "store_up")),
 
     fires("EndpointDown", ENDPOINT, "on each owner", 11, *moving(endpoint, "state", state="down")),
+    fires("EndpointDown", ENDPOINT, "a revoked key", 11,
+          *moving(endpoint, "state", state="key_refused")),
     quiet("EndpointDown", "a deployment", 11, endpoint("state", "1x5 stale", state="down")),
     quiet("EndpointDown", "paused on purpose", 20, endpoint("state", "1x19 stale", state="down"),
           endpoint("state", "_x20 1", state="paused_by_operator")),

@@ -112,6 +112,9 @@ def test_an_event_goes_from_the_simulator_through_kafka_to_the_receiver(
         scraping = mounts(services["prometheus"])["/etc/prometheus/prometheus.yml"].read_text()
         [target] = yaml.safe_load(scraping)["scrape_configs"][0]["static_configs"][0]["targets"]
         assert b"bridge_events_published_total{" in fetch(stack.local(f"http://{target}/metrics"))
+        token = {"BRIDGE_ADMIN_TOKEN": services["gateway"]["environment"]["BRIDGE_ADMIN_TOKEN"]}
+        status = "-m", "bridge", "status", "--url", stack.local("http://gateway:8080")
+        assert "sample" in run(sys.executable, *status, env=os.environ | token).stdout
         with pytest.raises(HTTPError, match="401"):
             fetch(stack.local("http://receiver:8091/hooks"), {"id": "unsigned"})
 
