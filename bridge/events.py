@@ -9,6 +9,7 @@ import orjson
 Header = tuple[str, bytes]
 Headers = Sequence[Header]
 
+ENDPOINT_PREFIX = "/endpoints/"
 OWN_PREFIX = "bridge."
 REQUEST_PREFIX = "bridge.request."
 GAP = "bridge.gap"
@@ -23,7 +24,7 @@ _FRAMING_BYTES = 128
 _SPEC_VERSION = ("ce_specversion", b"1.0")
 _CONTENT_TYPE = ("content-type", b"application/json")
 _SOURCE_PREFIX = "/feeds/"
-_OUR_SOURCES = (_SOURCE_PREFIX, "/endpoints/")
+_OUR_SOURCES = (_SOURCE_PREFIX, ENDPOINT_PREFIX)
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -82,6 +83,10 @@ def own_event(type_: str, data: Mapping[str, object], *identity: object) -> Even
 
 def source_of(feed: str) -> bytes:
     return (_SOURCE_PREFIX + feed).encode()
+
+
+def endpoint_source(endpoint: str) -> str:
+    return ENDPOINT_PREFIX + endpoint
 
 
 def to_message(key: bytes, value: bytes | None, headers: Headers, time: float) -> Message | None:

@@ -13,6 +13,7 @@ from jmespath.parser import ParsedResult
 
 from bridge.config import Selection
 from bridge.events import (
+    ENDPOINT_PREFIX,
     GAP,
     NOTE_SNAPSHOT,
     OWN_PREFIX,
@@ -20,7 +21,6 @@ from bridge.events import (
     SNAPSHOT_COMPLETED,
     SNAPSHOT_STARTED,
     Message,
-    source_of,
 )
 
 _REMEMBERED_TYPES = 1_024
@@ -30,9 +30,13 @@ log = structlog.get_logger()
 
 
 class Filter:
-    def __init__(self, selection: Selection) -> None:
-        feeds = selection.feeds
-        self._sources = {source_of(feed).decode() for feed in feeds} if feeds else None
+    def __init__(
+        self, selection: Selection, is_former: Callable[[str], bool] = lambda feed: False
+    ) -> None:
+        """`is_former` tells a feed that was listed, and has left the file. It may have been
+        renamed, so its events are still owed."""
+        self._is_former = is_former
+        self._feeds = frozenset(selection.feeds or ())
         self._takes_type = _type_test(selection)
         self._expression = jmespath.compile(selection.filter) if selection.filter else None
         self._warned = False
@@ -41,7 +45,7 @@ class Filter:
         type_ = message.type
         if not self._takes_type(type_):
             return False
-        if self._sources and _origin(message) not in self._sources:
+        if self._feeds and not ((feed := _origin(message)) in self._feeds or self._is_former(feed)):
             return False
         if type_ == GAP:
             return True
@@ -66,10 +70,10 @@ class Filter:
 
 def _origin(message: Message) -> str:
     """The events of an agent request belong to the feed whose event caused it."""
-    if message.type.startswith(REQUEST_PREFIX) and message.source.startswith("/endpoints/"):
+    if message.type.startswith(REQUEST_PREFIX) and message.source.startswith(ENDPOINT_PREFIX):
         with suppress(msgspec.DecodeError):
-            return source_of(_read_request(message.body).data.feed).decode()
-    return message.source
+            return _read_request(message.body).data.feed
+    return message.feed
 
 
 class _Cause(msgspec.Struct):

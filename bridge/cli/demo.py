@@ -14,7 +14,6 @@ import click
 
 from bridge.cli.demo_tally import Tally
 from bridge.cli.options import Between
-from bridge.cli.tail import Follower
 
 if TYPE_CHECKING:
     from bridge.cli.demo_receiver import Receiver
@@ -60,6 +59,7 @@ async def _demo(
     settings: dict[str, object], rate: float, seconds: float | None, stop: asyncio.Event
 ) -> Tally:
     from bridge.cli.demo_receiver import Receiver
+    from bridge.cli.follower import Follower
     from bridge.cli.service import serve
     from bridge.concurrency import race
     from bridge.simulator import Limits, Simulator

@@ -29,7 +29,7 @@ def when(value: str) -> float:
 
 @click.group()
 def endpoints() -> None:
-    """Pause, resume, test or repair a webhook endpoint."""
+    """Pause, resume, test or repair an endpoint."""
 
 
 add_verbs(

@@ -28,10 +28,8 @@ class Remote:
     client: Client
     as_json: bool
 
-    def command(self, path: str, **body: object) -> Json:
-        receipt = self.client.command(path, **body)
-        self.report(receipt)
-        return receipt
+    def command(self, path: str, **body: object) -> None:
+        self.report(self.client.command(path, **body))
 
     def report(self, receipt: Json) -> None:
         """Prints how a command ended, and exits with 1 unless that was well."""

@@ -65,7 +65,7 @@ class Checkpoints:
             commit.state.update(parked_keys(delivery, self._state_topic.max_record_bytes))
         if changes.dead:
             letters = [record for delivery in changes.dead for record in self._letter(delivery)]
-            commit.records[Partition(context.topics.dead_letters, 0)] = letters
+            commit.records[context.letters.partition] = letters
         context.queue(commit)
 
     def _letter(self, delivery: Delivery) -> Iterable[Record]:

@@ -22,8 +22,7 @@ _WAITING = "Nothing: it waits as long as the receiver asks."
 
 
 def condition_of(dispatch: Dispatch, failure: Answer | None, now: float) -> Condition:
-    parts = (failure.status, failure.text) if failure else ()
-    error = ": ".join(str(part) for part in parts if part)
+    error = str(failure or "")
     if dispatch.paused:
         return PAUSED_BY_OPERATOR
     if dispatch.gone:

@@ -10,7 +10,7 @@ from typing import Literal
 from bridge.endpoints.backlog import Unread
 from bridge.endpoints.dispatch import Dispatch
 from bridge.endpoints.state import EndpointState, Position
-from bridge.events import GAP, Message, own_event, to_message
+from bridge.events import GAP, Message, endpoint_source, own_event, to_message
 from bridge.filters import Filter
 from bridge.store.seam import Chunk, Entry, Extent, Partition, PositionLost, Refused
 from bridge.task import Context
@@ -162,7 +162,7 @@ class Follower:
         gap = own_event(GAP, data, data, number, position.first_needed, repr(position.last))
         self._dispatch.park_window()  # its places may be gone from the log, or mean other events
         message = Message(
-            gap.id.decode(), GAP, f"/endpoints/{name}", None, None, time.time(), gap.body
+            gap.id.decode(), GAP, endpoint_source(name), None, None, time.time(), gap.body
         )
         self._dispatch.admit(message, None)
         if reason == "retention":

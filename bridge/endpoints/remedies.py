@@ -84,6 +84,10 @@ async def replay_letters(
     context: Context, dispatch: Dispatch, id_: str, action: ReplayLetters
 ) -> Effect:
     kept = await context.letters.batch(action.ids)
+    if kept and not any(each.letter.message for each in kept):
+        return refused(
+            "An agent's reply that the log refused cannot be replayed: show or discard it."
+        )
 
     def park() -> Outcome:
         taken: list[Kept] = []

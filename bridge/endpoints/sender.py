@@ -41,10 +41,13 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
     text: str = ""  # the start of a failure's body, or what went wrong. Never a secret
     retry_after: float | None = None
 
+    def __str__(self) -> str:
+        return ": ".join(str(part) for part in (self.status, self.text) if part)
+
 
 class Sender(Protocol):
     async def send(self, message: Message) -> Answer:
-        """One attempt, within a deadline."""
+        """One attempt. Each of its requests has a deadline."""
 
 
 class Carrier(Protocol):

@@ -11,6 +11,7 @@ from bridge.events import Message
 from bridge.store.seam import Partition
 
 KEY = "endpoint"
+OUTBOX = "outbox"  # of one that makes agent requests
 _NOT_BEFORE = "not_before"
 _PARKED = "parked/"
 _ROOM_FOR_KEY = 1024
@@ -63,9 +64,10 @@ class _Parked(msgspec.Struct, omit_defaults=True):
     due: float = 0.0
 
 
-def remains() -> dict[str, bytes | None]:
-    """What is left of a forgotten endpoint, so that its next "now" is no earlier than this."""
-    return {_NOT_BEFORE: b"%f" % time.time()}
+def remains_of(state: Mapping[str, bytes]) -> dict[str, bytes | None]:
+    """What is left of a forgotten endpoint, so that its next "now" is no earlier than this, and
+    its own events never repeat a sequence number."""
+    return {_NOT_BEFORE: b"%f" % time.time(), OUTBOX: state.get(OUTBOX)}
 
 
 def load(state: Mapping[str, bytes], start: str, named_at: float) -> EndpointState:

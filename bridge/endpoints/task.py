@@ -144,11 +144,14 @@ class EndpointTask:
         }
 
     def _filter(self) -> Filter:
-        """A feed that has left the file may have been renamed: its events are still owed."""
-        named, is_configured = self._endpoint.feeds, self._context.survey.is_configured
-        left = [name for name in self._state.feeds if not is_configured(TaskId("feed", name))]
-        self._state.feeds = (*named, *left) if named else ()
-        return Filter(self._endpoint.model_copy(update={"feeds": self._state.feeds or None}))
+        named, state = self._endpoint.feeds, self._state
+        is_configured = self._context.survey.is_configured
+
+        def is_former(feed: str) -> bool:
+            return feed in state.feeds and not is_configured(TaskId("feed", feed))
+
+        state.feeds = (*named, *filter(is_former, state.feeds)) if named else ()
+        return Filter(self._endpoint, is_former)
 
     async def _begin(self) -> Checkpoints:
         """Commit what "now" means before anything else, so that a restart cannot move it."""

@@ -38,6 +38,8 @@ class Handover:
             if answer.page.events:
                 await self._look_ahead()
             own = [event for event in answer.page.events if self._is_own(event)]
+            if len(own) < len(answer.page.events) and not self._successor.takes_over_at:
+                self._successor.takes_over_at = poller.current.cursor
             if not poller.accept(answer.page._replace(events=own)) and overlap <= 0:
                 return None
 

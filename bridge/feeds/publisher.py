@@ -70,7 +70,7 @@ class Publisher:
 
         commit = Commit(state=remembered, then=count, unhurried=has_more)
         if unusable:
-            commit.records[Partition(self._context.topics.dead_letters, 0)] = [
+            commit.records[self._context.letters.partition] = [
                 record for event in unusable for record in self._letter(event)
             ]
         self._queue(commit, fresh)

@@ -32,6 +32,7 @@ class Subscription(msgspec.Struct, omit_defaults=True):
     creation: Creation | None = None  # None for one that the configuration named
     cursor: str | None = None
     cursor_time: float = 0.0  # when the cursor was first seen
+    takes_over_at: str | None = None  # the predecessor's cursor before what it left to this one
 
     def move_to(self, cursor: str, now: float) -> bool:
         moved = cursor != self.cursor

@@ -43,7 +43,9 @@ class Subscriber:
                     await self._switch(state.opening_gap)
             else:
                 await self._switch(await Handover(self._context, self._poller, state.next).drain())
-        state.next = None  # a change that was taken back
+        if state.next and state.next.takes_over_at:  # a change that was taken back midway
+            state.current.move_to(state.next.takes_over_at, state.next.cursor_time)
+        state.next = None
         self._publisher.save()
 
     async def _choose(self) -> None:

@@ -11,7 +11,7 @@ from bridge.config import Config, Reader
 from bridge.events import fingerprint
 from bridge.filters import Filter
 from bridge.metrics import Metrics
-from bridge.readers.cursors import Cursors, Place
+from bridge.readers.cursors import Cursors, Place, mark_of
 from bridge.readers.tail import Stretch, Tail
 from bridge.store.seam import Partition, PositionLost, Store
 
@@ -49,10 +49,12 @@ class PullFeeds:
         self.tail = Tail(store.log)
         self.catching_up = asyncio.Semaphore(CATCHING_UP_AT_ONCE)
         self.by_name: dict[str, PullFeed] = {}
+        self.marks: Set[int] = frozenset()  # of the feeds in the file
         self._by_token: dict[str, PullFeed] = {}
 
     def configure(self, config: Config) -> None:
         before, self.by_name = self.by_name, {}
+        self.marks = frozenset(map(mark_of, config.feeds))
         for name, reader in config.readers.items():
             topics, feed = config.topics_of(reader), before.get(name)
             if not (feed and (feed.reader, feed.topics) == (reader, topics)):
@@ -80,12 +82,13 @@ class PullFeed:
         self._all = all_
         self._tail = all_.tail
         self._log = all_.store.log
-        self._takes = Filter(reader).takes
+        self._filter = Filter(reader)
+        self._marks = tuple(map(mark_of, reader.feeds or ()))
         self._cursors = Cursors(all_.store.secret, name)
         self._served = all_.metrics.reader_events.labels(name)
 
     async def current_cursor(self) -> str:
-        place = Place(time.time(), {})
+        place = Place(time.time(), {}, self._marks)
         for topic in self.topics:
             place.positions |= {p: each.end for p, each in (await self._log.extents(topic)).items()}
         return self._cursors.issue(place)
@@ -120,31 +123,29 @@ class PullFeed:
 
     async def _fill(self, page: Page, place: Place) -> None:
         await self._locate(place)
-        stretches = self._tail.stretches
+        stretches, filter_ = self._tail.stretches, self._filter_at(place)
         unread = [
             partition
             for partition, position in place.positions.items()
-            if partition not in stretches or stretches[partition].end != position
+            if partition.topic in self.topics
+            and (partition not in stretches or stretches[partition].end != position)
         ]
         random.shuffle(unread)  # or a busy feed would starve the others
-        for partition in unread:
+        for partition in [*await self._left_unread(place), *unread]:
             position, stretch = place.positions[partition], stretches.get(partition)
             if page.is_full():
                 page.has_more = True
                 return
             if not (stretch and stretch.start <= position <= stretch.end):
                 stretch = await self._catch_up(partition, position, page)
-            place.positions[partition] = self._take(stretch, position, page)
+            place.positions[partition] = _take(stretch, position, filter_, page)
+            if page.has_more and partition.topic not in self.topics:
+                return  # its feed's later events are in another topic
 
-    def _take(self, stretch: Stretch, position: int, page: Page) -> int:
-        for offset, message in stretch.from_(position):
-            if self._takes(message):
-                if page.is_full():
-                    page.has_more = True
-                    return offset
-                page.bodies.append(message.body)
-                page.size += len(message.body)
-        return stretch.end
+    def _filter_at(self, place: Place) -> Filter:
+        former = [mark for mark in place.feeds if mark not in self._all.marks]
+        place.feeds = (*former, *self._marks) if self._marks else ()
+        return Filter(self.reader, lambda feed: mark_of(feed) in former) if former else self._filter
 
     async def _locate(self, place: Place) -> None:
         """Add the partitions that are newer than the cursor, from when its reader began."""
@@ -153,11 +154,19 @@ class PullFeed:
         unknown = {partition.topic for partition in stretches.keys() - place.positions.keys()}
         for topic in (unknown & self.topics) | (self.topics - followed):
             place.positions = {**await self._log.offsets_at(topic, place.since), **place.positions}
-        # A topic that its feed has left is read to its end, and then dropped.
-        for partition in [each for each in place.positions if each.topic not in self.topics]:
-            extent = (await self._log.extents(partition.topic)).get(partition)
-            if extent is None or place.positions[partition] >= extent.end:
-                del place.positions[partition]
+
+    async def _left_unread(self, place: Place) -> list[Partition]:
+        """A topic that its feed has left stays in the cursor for as long as it exists: the feed's
+        owner may still have the older file, or the edit may be taken back."""
+        unread = []
+        for topic in {partition.topic for partition in place.positions} - self.topics:
+            extents = await self._log.extents(topic)
+            for partition in [each for each in place.positions if each.topic == topic]:
+                if partition not in extents or place.positions[partition] > extents[partition].end:
+                    del place.positions[partition]
+                elif place.positions[partition] < extents[partition].end:
+                    unread.append(partition)
+        return unread
 
     async def _catch_up(self, partition: Partition, position: int, page: Page) -> Stretch:
         """For a position outside the shared stretch."""
@@ -172,3 +181,15 @@ class PullFeed:
                         stretch.extend(chunk)
         page.has_more |= position < stretch.end < extent.end
         return stretch
+
+
+def _take(stretch: Stretch, position: int, filter_: Filter, page: Page) -> int:
+    """Fill the page from `position` on. Returns the position after it."""
+    for offset, message in stretch.from_(position):
+        if filter_.takes(message):
+            if page.is_full():
+                page.has_more = True
+                return offset
+            page.bodies.append(message.body)
+            page.size += len(message.body)
+    return stretch.end

@@ -91,7 +91,7 @@ class Executor:
 
     def _forget(self, task: TaskId) -> commands.Effect:
         state = self._committer.state_of(task)
-        remains = feeds.remains_of(state) if task.kind == "feed" else endpoints.remains()
+        remains = (feeds if task.kind == "feed" else endpoints).remains_of(state)
         message = f"{task.name} is forgotten. Whenever it is configured, it starts as a new one."
         return self._setting(task, dict.fromkeys(state) | remains, done(message))
 

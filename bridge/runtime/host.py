@@ -35,6 +35,7 @@ class ShardHost:
         for task, plan in plans.items():
             by_shard[shard_of(plan.home, store.shard_count)][task] = plan
         self._plans = dict(by_shard)
+        self._shared.survey.invalidate()  # a task that has left the file may have been renamed
         self._reconcile()
 
     def commands_changed(self) -> None:

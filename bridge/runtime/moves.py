@@ -10,6 +10,7 @@ Each step commits the next one with its effect, so a move outlives any replica.
 import time
 from collections.abc import Callable
 
+from bridge import feeds
 from bridge.commands import Command, Home, MoveEnd, MoveIn, MoveOut, Outcome
 from bridge.runtime.state import read_shard
 from bridge.store.seam import Log, Partition
@@ -49,7 +50,9 @@ async def prepare(
             return step({**theirs} if taken else {}, at(origin, MoveEnd(here, taken)))
         case MoveEnd(to, taken=True):
             message = f"{to.task.name} goes on from where {here.task.name} was."
-            return step(dict.fromkeys(state), Outcome(True, message))
+            renamed_feed = here.task.kind == "feed" and here.task != to.task
+            remains = feeds.remains_of(state) if renamed_feed else {}
+            return step(dict.fromkeys(state) | remains, Outcome(True, message))
         case MoveEnd(to):
             ours = state.get(MOVING) == _mark(to)
             message = (

@@ -16,7 +16,6 @@ from bridge.runtime.plans import shard_of
 from bridge.store.seam import Unavailable
 
 EXPIRY_SECONDS = 300.0  # a command that no owner has taken by then is dropped
-LETTERS_AT_ONCE = 1_000
 
 
 class NotFound(Exception):
@@ -66,9 +65,10 @@ class Operations:
         origin = await self._stored(old)
         if new in plans:
             target = self.home_of(new)
-        else:  # moved ahead of the file: a feed stays with its account
-            count = self._shared.store.shard_count
-            target = Home(new, origin.shard if new.kind == "feed" else shard_of(new, count))
+        elif old.kind == "feed" or (old in plans and plans[old].home != old):
+            target = Home(new, origin.shard)  # ahead of the file: it stays with its account
+        else:
+            target = Home(new, shard_of(new, self._shared.store.shard_count))
         if origin == target:
             raise Conflict(f"{name} has its state where it runs, so there is nothing to move")
         if old != new and old in plans and new in plans:
@@ -76,22 +76,20 @@ class Operations:
         return await self._send(origin, commands.MoveOut(target))
 
     async def replay_letters(
-        self, owner: TaskId, ids: Sequence[str] | None, to: str | None = None
+        self, owner: TaskId, ids: Sequence[str], to: str | None = None
     ) -> Receipt:
-        """With no `ids`, the oldest. `to` takes them if their owner was renamed."""
+        """`to` takes them if their owner was renamed."""
         action = commands.ReplayLetters(await self._letters(owner, ids))
         return await self._send(self.home_of(owner._replace(name=to or owner.name)), action)
 
-    async def discard_letters(self, owner: TaskId, ids: Sequence[str] | None) -> Receipt:
+    async def discard_letters(self, owner: TaskId, ids: Sequence[str]) -> Receipt:
         action = commands.DiscardLetters(await self._letters(owner, ids))
         shard = self.home_of(owner).shard if owner in self._gateway.plans else 0
         return await self._send(Home(owner, shard), action)
 
-    async def _letters(self, owner: TaskId, ids: Sequence[str] | None) -> tuple[str, ...]:
+    async def _letters(self, owner: TaskId, ids: Sequence[str]) -> tuple[str, ...]:
         letters = self._shared.letters
         await letters.catch_up()
-        if ids is None:
-            return tuple(letters.oldest(str(owner), LETTERS_AT_ONCE))
         for id_ in ids:
             if letters.task_of(id_) != str(owner):
                 raise NotFound(f"{owner.kind} {owner.name} has no dead letter {id_}")

@@ -8,12 +8,15 @@ import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
+from bridge.commands import TaskId
 from bridge.config import ConfigError, load_file
 from bridge.config.template import render
+from bridge.runtime.plans import shard_of
 from dev.audit import committed
 from tests.agent_service import KEY
 from tests.endpoints.test_failure import letters
 from tests.harness import until
+from tests.runtime.test_commands import oldest, operate
 
 TRIAGE = {"endpoint": "triage"}
 
@@ -294,3 +297,32 @@ async def test_500_events_make_500_requests_through_lost_answers_429s_and_kills(
         == bodies
     )
     assert len({event["id"] for event in events}) == len(events)
+
+
+async def test_a_reply_that_is_too_large_is_a_dead_letter_that_says_why_it_stays(rig, agents):
+    async with rig.running(endpoints={"triage": agents.endpoint()}) as gateway:
+        rig.account.emit()
+        (await the_request(agents)).change("settled", "responded", ["x" * 1_100_000])
+        await gateway.reads(1, "endpoint_dead_letters", **TRIAGE)
+        task = TaskId("endpoint", "triage")
+        receipt = await operate(gateway).replay_letters(task, oldest(gateway, task))
+    assert (receipt.outcome.ok, "cannot be replayed" in receipt.outcome.message) == (False, True)
+
+
+async def test_it_keeps_its_sequence_when_forgotten_and_its_shard_when_moved(kafka_rig, agents):
+    rig, task = kafka_rig, TaskId("endpoint", "triage")
+    async with rig.running(endpoints={"triage": agents.endpoint()}) as gateway:
+        for round_ in 1, 2:
+            rig.account.emit()
+            await until(lambda count=round_: len(agents.requests) == count)
+            [*agents.requests.values()][-1].change("settled", "responded", ["Done"])
+            records = await news(rig, ended=round_)
+            await operate(gateway).forget(task)
+            await gateway.in_state("running", **TRIAGE)
+        operations = operate(gateway)
+        shard = operations.home_of(task).shard
+        name = next(each for each in "abcdef" if shard_of(TaskId("endpoint", each), 4) != shard)
+        assert (await operations.move(task, name)).outcome.ok
+    assert [record.sequence for record in records] == [*range(1, len(records) + 1)]
+    async with rig.running(endpoints={name: agents.endpoint()}) as gateway:
+        await gateway.in_state("running", endpoint=name)

@@ -10,6 +10,7 @@ from bridge.commands import TaskId
 from bridge.runtime.operations import Operations
 from bridge.simulator import Garbage, Refuse
 from dev.audit import committed
+from tests.cli.test_operating import TOKEN, Operator
 from tests.harness import until
 from tests.kafka_admin import Admin
 
@@ -132,10 +133,12 @@ async def test_a_note_stays_while_any_mirroring_feed_can_read_it(each_rig, same_
 async def test_a_note_that_is_too_large_is_a_dead_letter_and_holds_up_nothing(rig):
     library = rig.account.library
     library.fill(1)
-    async with rig.running(MIRROR) as gateway:
+    async with rig.running(MIRROR, admin_token=TOKEN) as gateway:
         await mirrors(rig, current(library))
         library.edit(*library.notes.values(), "x" * 1_500_000)
-        await gateway.reads(1, "dead_letters_total", **TASK)
+        await gateway.reads(1, "endpoint_dead_letters", **TASK)
+        listed = await Operator(gateway).does("dead-letters", "list", "--endpoint", "mirror:acme")
+        assert "mirror:acme" in listed.out
         library.trash(*library.notes.values())
         await mirrors(rig, {})
 

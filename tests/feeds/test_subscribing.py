@@ -81,17 +81,22 @@ async def test_edited_types_drain_the_old_subscription_with_nothing_lost_or_doub
     assert len(rig.token.subscriptions) == 2
 
 
-def _has_looked_ahead(rig):
-    return (
-        len(
-            {
-                c.query.get("after")
-                for c in rig.sim.calls
-                if c.subscription_id == rig.subscription.id
-            }
-        )
-        > 2
-    )
+async def test_an_edit_that_is_taken_back_midway_loses_nothing(each_rig, monkeypatch):
+    rig = each_rig
+    async with rig.running(CREATED):
+        old = rig.subscription
+    monkeypatch.setattr("bridge.feeds.handover.OVERLAP_SECONDS", 1_000)
+    async with rig.running(BOTH):
+        sent = rig.account.emit(5, "note.created")  # left to the new subscription
+        await until(lambda: old.waiting and _has_looked_ahead(rig, times=1))
+    async with rig.running(CREATED):
+        sent += rig.account.emit(1, "note.created")
+        assert ids(await rig.published(including=sent[-1])) == sent
+
+
+def _has_looked_ahead(rig, times=2):
+    calls = [call for call in rig.sim.calls if call.subscription_id == rig.subscription.id]
+    return len({call.query.get("after") for call in calls}) > times
 
 
 async def test_a_long_overlap_is_not_doubled_and_a_dropped_type_overtakes_nothing(rig, monkeypatch):

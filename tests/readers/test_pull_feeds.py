@@ -4,7 +4,9 @@ from contextlib import asynccontextmanager
 import aiohttp
 import pytest
 
+from bridge.commands import TaskId
 from bridge.config import Config
+from bridge.runtime.operations import Operations
 from bridge.store.sqlite.log import SqliteLog
 from tests.harness import until
 from tests.kafka_admin import Admin
@@ -144,6 +146,38 @@ async def test_a_feed_in_a_new_topic_is_read_from_its_first_event(each_rig):
         sent = rig.account.emit()
         await rig.published(1, topic="more")
         assert (await read(gateway, cursor, 2))[0] == sent * 2
+
+
+async def test_a_change_of_topic_and_its_reversal_lose_and_double_nothing(each_rig):
+    rig, elsewhere = each_rig, {"notes": {"topic": f"{each_rig.name}.other"}}
+    async with serving(rig) as gateway:
+        cursor = (await get(gateway))["cursor"]
+        sent = rig.account.emit(1_500)
+        await rig.published(1_500)
+    async with serving(rig, feeds=elsewhere) as gateway:
+        sent += rig.account.emit(2)
+        await rig.published(2, topic="other")
+        found, cursor = await read(gateway, cursor, len(sent))
+        cursor = (await get(gateway, after=cursor))["cursor"]
+    assert found == sent
+    async with serving(rig) as gateway:
+        later = rig.account.emit()
+        assert (await read(gateway, cursor, 1))[0] == later
+
+
+async def test_a_renamed_feeds_backlog_is_still_served_but_not_that_of_an_unlisted_one(rig):
+    def listing(*feeds):
+        return {"all": READERS["all"] | {"feeds": feeds}}
+
+    async with serving(rig, listing("notes", "other"), feeds={"notes": {}, "other": {}}) as gateway:
+        cursor = (await get(gateway))["cursor"]
+        sent = rig.account.emit(3)
+        await rig.published(6)
+        await Operations(gateway.gateway, 30).move(TaskId("feed", "notes"), "new")
+    async with serving(rig, listing("new"), feeds={"new": {}, "other": {}}) as gateway:
+        sent += rig.account.emit()
+        await rig.published(8)
+        assert (await read(gateway, cursor, 4))[0] == sent
 
 
 async def test_waiting_polls_share_one_follower_and_too_many_get_429(rig, monkeypatch):

@@ -22,6 +22,10 @@ def operate(running, wait=30):
     return Operations(running.gateway, wait)
 
 
+def oldest(running, task):
+    return running.gateway.shared.letters.oldest(str(task), 100)
+
+
 async def do(running, task, action):
     return (await operate(running).command(task, action)).outcome
 
@@ -114,7 +118,9 @@ async def test_skip_frees_a_feed_and_its_dead_letter_can_be_replayed(each_rig, r
         await receiver.has(rest)
         await gateway.reads(1, "endpoint_dead_letters", endpoint="hook")
         receiver.answer = 200
-        assert (await operate(gateway).replay_letters(HOOK, None)).outcome.count == 1
+        assert (
+            await operate(gateway).replay_letters(HOOK, oldest(gateway, HOOK))
+        ).outcome.count == 1
         await receiver.has([bad])
         await gateway.reads(0, "endpoint_dead_letters", endpoint="hook")
     assert receiver.delivered == [*rest, bad]
@@ -155,11 +161,17 @@ async def test_a_feeds_dead_letter_is_published_once_it_fits_or_discarded(kafka_
         rig.account.emit_raw(big)
         rig.account.emit_raw(b'{"no": "id"}')
         await gateway.reads(2, "feed_dead_letters", feed="notes")
-        assert (await operate(gateway).replay_letters(NOTES, None)).outcome.count == 0
+        assert (
+            await operate(gateway).replay_letters(NOTES, oldest(gateway, NOTES))
+        ).outcome.count == 0
     await Admin(rig).set("events", "max.message.bytes", "2000000")
     async with rig.running() as gateway:
-        assert (await operate(gateway).replay_letters(NOTES, None)).outcome.count == 1
-        assert (await operate(gateway).discard_letters(NOTES, None)).outcome.count == 1
+        assert (
+            await operate(gateway).replay_letters(NOTES, oldest(gateway, NOTES))
+        ).outcome.count == 1
+        assert (
+            await operate(gateway).discard_letters(NOTES, oldest(gateway, NOTES))
+        ).outcome.count == 1
     assert [record.value for record in await rig.records()] == [big]
     assert await rig.latest("dead-letters") == {}
 
@@ -213,7 +225,8 @@ async def test_a_feed_moves_with_its_cursor_and_window_even_through_a_crash(
         *zip(sent, range(5), strict=True)
     ]
     assert len(rig.token.subscriptions) == 1
-    assert not [key for key in await rig.latest("state") if key.startswith("feed/notes/")]
+    left = [key for key in await rig.latest("state") if key.startswith("feed/notes/")]
+    assert left == ["feed/notes/forgotten"]
 
 
 async def test_an_endpoint_moves_ahead_of_the_file_with_what_it_has_parked(each_rig, receiver):
@@ -229,6 +242,40 @@ async def test_an_endpoint_moves_ahead_of_the_file_with_what_it_has_parked(each_
     receiver.answer = 200
     async with rig.running(endpoints={"other": endpoint}) as gateway:
         await do(gateway, TaskId("endpoint", "other"), commands.Retry())
+        await receiver.has(sent)
+    assert receiver.delivered == sent
+
+
+async def test_a_name_that_is_used_again_after_a_move_repeats_no_sequence_number(rig):
+    async with rig.running() as gateway:
+        rig.account.emit(2)
+        await rig.published(2)
+        assert (await operate(gateway).move(NOTES, "new")).outcome.ok
+    async with rig.running({"new": {}, "notes": {}}):
+        records = await rig.published(3)
+    assert [record.sequence for record in records] == [1, 2, 3]
+
+
+async def test_a_rename_just_after_a_start_is_noticed(rig, monkeypatch):
+    monkeypatch.setattr("bridge.runtime.survey.FRESH_SECONDS", 1_000)
+    async with rig.running() as gateway:
+        gateway.gateway.configure(rig.config({"new": {}}))
+        await gateway.in_state("blocked", feed="new")
+
+
+async def test_an_endpoint_gets_nothing_of_a_new_feed_under_a_name_that_it_once_listed(
+    rig, receiver
+):
+    both = {"notes": {}, "other": {}}
+    async with rig.running(both, endpoints={"hook": receiver.endpoint(feeds=[*both])}):
+        pass
+    narrowed = {"hook": receiver.endpoint(feeds=["notes"], ordering="feed", concurrency=1)}
+    async with rig.running(endpoints=narrowed) as gateway:
+        gateway.gateway.configure(rig.config(both, endpoints=narrowed))
+        await gateway.in_state("running", feed="other")
+        sent = rig.account.emit()
+        await rig.published(2)
+        sent += rig.account.emit()
         await receiver.has(sent)
     assert receiver.delivered == sent
 
@@ -294,5 +341,7 @@ async def test_the_dead_letters_of_a_renamed_endpoint_still_show_and_can_be_repl
         await until(
             lambda: [v.name for v in overview(gateway.gateway) if v.condition.who] == ["hook"]
         )
-        assert (await operate(gateway).replay_letters(HOOK, None, to="other")).outcome.count == 1
+        assert (
+            await operate(gateway).replay_letters(HOOK, oldest(gateway, HOOK), to="other")
+        ).outcome.count == 1
         await receiver.has(sent)

@@ -135,6 +135,9 @@ class Site:
             for operation in acl.operations
             if (acl.name, operation) != but
         ]
+        group = ResourceType.GROUP, self.name, PATTERNS["literal"], PRINCIPAL, "*"
+        if but == (self.name, "Read"):  # it may still look at the group
+            rights.append((*group, AclOperation.DESCRIBE, AclPermissionType.ALLOW))
         for future in self._admin.create_acls([AclBinding(*each) for each in rights]).values():
             future.result(30)
         await until(lambda: self._admin.describe_acls(AclBindingFilter(*rights[-1])).result(30))
@@ -319,6 +322,7 @@ async def test_a_missing_right_to_the_group_is_named_by_check_and_by_joining(sit
     async with open_store(site.name, config) as store:
         await store.prepare()
         with pytest.raises(Refused, match="grant Read on the group") as refusal:
-            await store.ownership("a").run(FakeHost())
+            await store.ownership("a").run(host := FakeHost())
+    assert not host.owned | host.stopped  # or it would count as having run, and wait for ever
     findings = await diagnose(site.name, config, [])
     assert [each.message for each in findings if each.level == "error"] == [str(refusal.value)]

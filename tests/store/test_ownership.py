@@ -4,13 +4,14 @@ import asyncio
 from contextlib import AsyncExitStack, closing
 
 import pytest
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, TopicPartition
 from structlog.testing import capture_logs
 
 from bridge.store.kafka import coordinator, diagnose, open_store
 from bridge.store.seam import Refused
+from dev.kafka import Cluster
 from tests.harness import until
-from tests.store.ownership_support import FakeHost
+from tests.store.ownership_support import FakeHost, running
 from tests.store.support import config_for
 
 SHARDS = set(range(6))
@@ -180,3 +181,20 @@ async def test_another_applications_group_is_refused_with_the_remedy(kafka, name
             [error] = [f for f in await diagnose(name, config, []) if f.level == "error"]
 
     assert "give the gateway another `name`" in error.message
+
+
+def wait_for_groups(cluster, name):
+    """A new cluster first has to create and load the topic that holds its groups."""
+    with closing(Consumer({"bootstrap.servers": cluster.bootstrap, "group.id": name})) as consumer:
+        consumer.committed([TopicPartition(f"{name}.state", 0)], timeout=60)
+
+
+async def test_a_lone_start_works_at_once_and_stops_in_order_if_the_first_round_is_late(name):
+    with Cluster(settings={"group.initial.rebalance.delay.ms": 7_000}) as cluster:
+        async with open_store(name, config_for(cluster, shards=len(SHARDS))) as store:
+            await store.prepare()
+            wait_for_groups(cluster, name)
+            async with running(store.ownership("a"), host := FakeHost(SHARDS)):
+                await until(lambda: host.stopped == SHARDS)
+                assert host.abandoned == 0
+                await until(lambda: host.owned == SHARDS)

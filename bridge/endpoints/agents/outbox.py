@@ -8,8 +8,17 @@ import msgspec
 import orjson
 
 from bridge import dead_letters
-from bridge.endpoints.agents.state import OUTBOX, REQUESTS, Outbox, Request
-from bridge.events import REQUEST_PREFIX, ROOM_FOR_HEADERS, Event, Record, own_event, to_records
+from bridge.endpoints.agents.state import REQUESTS, Outbox, Request
+from bridge.endpoints.state import OUTBOX
+from bridge.events import (
+    REQUEST_PREFIX,
+    ROOM_FOR_HEADERS,
+    Event,
+    Record,
+    endpoint_source,
+    own_event,
+    to_records,
+)
 from bridge.store.seam import Partition, Topic
 from bridge.task import Commit, Context
 
@@ -67,7 +76,7 @@ class Publisher:
     def publish(self, request: Request, events: Sequence[Event], *, ended: bool) -> None:
         context, outbox = self._context, self._outbox
         fit = [event for event in events if len(event.body) <= self._largest]
-        records = to_records(fit, f"/endpoints/{context.id.name}".encode(), outbox.sequence + 1)
+        records = to_records(fit, endpoint_source(context.id.name).encode(), outbox.sequence + 1)
         outbox.sequence += len(fit)
         commit = Commit(
             {Partition(self._topic, outbox.partition): records} if fit else {},

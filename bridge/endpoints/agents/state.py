@@ -6,7 +6,6 @@ from bridge.events import Message, fingerprint
 
 SUBMISSIONS = "submission/"
 REQUESTS = "request/"
-OUTBOX = "outbox"
 
 
 class Submission(msgspec.Struct):

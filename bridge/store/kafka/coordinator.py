@@ -58,10 +58,10 @@ def explain(error: Exception, group: str) -> StoreError:
 
 
 async def examine_group(brokers: Brokers, group: str) -> None:
-    """Raise what joining would, without joining. Read is tried by a heartbeat from nobody."""
+    """Raise what joining would, without joining."""
     try:
         address = _address_in(await brokers.send_to_any(_find_request(group)))
-        beat = await brokers.send(address, HeartbeatRequest(group, -1, "check", None))
+        beat = await brokers.send(address, _from_nobody(group))
         if beat.error_code != errors.UnknownMemberIdError.errno:
             check(beat.error_code)
         described = await brokers.send(address, DescribeGroupsRequest([group]))
@@ -71,6 +71,11 @@ async def examine_group(brokers: Brokers, group: str) -> None:
             raise errors.InconsistentGroupProtocolError
     except tuple(_REMEDIES) as error:
         raise explain(error, group) from None
+
+
+def _from_nobody(group: str) -> HeartbeatRequest:
+    """It tries the right to Read, and changes nothing."""
+    return HeartbeatRequest(group, -1, "check", None)
 
 
 def _find_request(group: str) -> FindCoordinatorRequest:
@@ -110,7 +115,10 @@ class Coordinator:
         self._address = _address_in(await self._ask(contact, _find_request(self.group)))
 
     async def vacant_at(self) -> float | None:
-        """A time at which the group had no member, if it has none."""
+        """A time at which the group had no member, if it has none and may be joined."""
+        beat = await self._ask(self._found(), _from_nobody(self.group))
+        if beat.error_code == errors.GroupAuthorizationFailedError.errno:
+            return None
         sent = time.monotonic()
         [(code, _, state, *_)] = (
             await self._ask(self._found(), DescribeGroupsRequest([self.group]))

@@ -1,4 +1,4 @@
-"""Every call to Kafka has a deadline, and aiokafka's errors become the seam's here alone."""
+"""Every call to Kafka has a deadline, and aiokafka's errors become the seam's here."""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -25,6 +25,7 @@ from bridge.store.seam import Host, Refused
 logger = structlog.get_logger()
 
 HEARTBEAT_SECONDS = 0.25
+_DRAIN_SECONDS = 2.0  # of a session, for an orderly stop before its lease ends
 _LONGEST_RETRY_SECONDS = 1.0
 _QUIET_SECONDS = 3.0  # a coordinator that moves or loads is away for less, and that is no news
 
@@ -40,6 +41,7 @@ class KafkaOwnership:
         self._claim = Claim()
         self._grant = Grant()
         self._releasing: frozenset[int] = frozenset()
+        self._alone: asyncio.TimerHandle | None = None
         self._must_join = asyncio.Event()
         self._beat_now = asyncio.Event()
 
@@ -84,13 +86,21 @@ class KafkaOwnership:
     async def _start_if_alone(self) -> None:
         """A broker holds an empty group's first round back for 3 s, and nobody else is working.
 
-        Two that start within the same millisecond both work until one's commit is fenced.
+        Two that find it empty together both work until one's commit is fenced. Nothing renews
+        this lease, and each newcomer prolongs the round, so the shards may have to stop for it.
         """
         if vacant_at := await self._coordinator.vacant_at():
             everything = frozenset(range(self._shard_count()))
             self._lease.begin(vacant_at, self._coordinator.session)
             self._grant = Grant(share=everything, shards=everything)
             self._host.own(everything)
+            self._alone = asyncio.get_running_loop().call_later(
+                self._coordinator.session - _DRAIN_SECONDS, self._host.own, frozenset()
+            )
+
+    def _end_alone(self) -> None:
+        if self._alone:
+            self._alone.cancel()
 
     def _recover(self, error: Exception) -> None:
         if isinstance(error, errors.UnknownMemberIdError | errors.FencedInstanceIdError):
@@ -106,6 +116,7 @@ class KafkaOwnership:
 
     def _abandon(self) -> None:
         """If the membership is intact after all, the next round brings shards back."""
+        self._end_alone()
         self._grant, self._releasing = Grant(), frozenset()
         self._must_join.set()
         self._host.abandon()
@@ -147,6 +158,7 @@ class KafkaOwnership:
         self._claim = claim
         grant, proved_at = await self._coordinator.join(claim, partial(assign, self._shard_count()))
         self._outage.end()
+        self._end_alone()
         if not self._lease.holds():
             self._lease.end()  # its timer may not have run yet
         self._lease.begin(proved_at, self._coordinator.session)

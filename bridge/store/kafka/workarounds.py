@@ -1,4 +1,4 @@
-"""Every reliance on the internals of aiokafka 0.15.0, each beside the fault that it mends.
+"""What relies on the internals of aiokafka 0.15.0, each beside the fault that it mends.
 
 Importing this module changes aiokafka for the whole process, in the four statements below.
 """

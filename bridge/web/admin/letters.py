@@ -9,9 +9,11 @@ from msgspec import Meta
 
 from bridge.commands import Outcome, TaskId
 from bridge.dead_letters import Kept, SpentAttempt
-from bridge.runtime.operations import LETTERS_AT_ONCE, Conflict, NotFound, Receipt
+from bridge.runtime.operations import Conflict, NotFound, Receipt
 from bridge.web.admin.route import Ask, Call, Limit, Name, Route
 from bridge.web.admin.tasks import at_once
+
+LETTERS_AT_ONCE = 1_000
 
 LetterId = Annotated[str, Meta(max_length=64)]
 

@@ -8,13 +8,14 @@ import msgspec
 from msgspec import Meta
 
 from bridge.commands import Kind, TaskId
+from bridge.config.values import NAME
 from bridge.runtime import Gateway
 from bridge.runtime.crew import Shared
 from bridge.runtime.operations import Operations, connected
 
 WAIT_SECONDS = 10.0  # for a command's owner, before the answer is "still queued"
 
-Name = Annotated[str, Meta(pattern=r"^(?!\.+$)[A-Za-z0-9._-]+$(?!\n)", max_length=100)]
+Name = Annotated[str, Meta(pattern=rf"^(mirror:)?{NAME.pattern}$(?!\n)")]
 Limit = Annotated[int, Meta(ge=1, le=200)]
 
 

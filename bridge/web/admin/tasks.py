@@ -11,7 +11,7 @@ from bridge import commands
 from bridge.commands import Kind, Outcome, TaskAction
 from bridge.config import Endpoint
 from bridge.endpoints.webhook import open_webhook
-from bridge.events import Message, own_event
+from bridge.events import Message, endpoint_source, own_event
 from bridge.runtime.operations import Conflict, Receipt
 from bridge.runtime.plans import EndpointPlan
 from bridge.task import Blocked
@@ -65,15 +65,14 @@ async def test(call: Call, ask: Ask) -> Receipt:
     if not isinstance(plan.endpoint, Endpoint):
         raise Conflict("only a webhook can be sent a test event")
     event = own_event(TEST_TYPE, {"endpoint": name}, str(uuid.uuid4()))
-    source = f"/endpoints/{name}"
+    source = endpoint_source(name)
     message = Message(event.id.decode(), TEST_TYPE, source, None, None, now, event.body)
     try:
         async with open_webhook(plan.endpoint) as sender:
             answer = await sender.send(message)
     except Blocked as error:
         raise Conflict(str(error)) from None
-    said = ": ".join(str(part) for part in (answer.status, answer.text) if part)
-    report = f"{message.id} {answer.outcome} after {1000 * (time.time() - now):,.0f} ms: {said}"
+    report = f"{message.id} {answer.outcome} after {1000 * (time.time() - now):,.0f} ms: {answer}"
     return at_once(Outcome(answer.outcome == "delivered", report))
 
 

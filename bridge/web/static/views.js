@@ -139,7 +139,7 @@ export function attempts(status, { filter, shown, showMore }) {
       Endpoint: (each) => each.endpoint,
       Event: (each) => h("div", {}, each.type, muted(each.event_id)),
       Outcome: ({ status, outcome }) =>
-        badge(`${status ?? ""} ${outcome}`.trim(), status >= 200 && status < 300 ? "good" : "bad"),
+        badge(`${status ?? ""} ${outcome}`.trim(), outcome === "delivered" ? "good" : "bad"),
       Took: (each) => `${number(Math.round(each.seconds * 1000))} ms`,
       Answer: (each) => each.answer && code(each.answer),
     }, "No attempts yet."),
