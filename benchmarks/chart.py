@@ -6,7 +6,7 @@ from html import escape
 from benchmarks.report import GATEWAY, Row, number
 
 COLUMNS, PANEL, MARGIN = 2, 450, 20
-LABEL, BAR = 160, 210  # widths
+LABEL, BAR = 175, 195  # widths
 HEADING, LINE, GAP = 42, 22, 18  # heights
 STYLE = """
 text { font: 12px system-ui, sans-serif; fill: #1f2328 }

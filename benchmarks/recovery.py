@@ -30,8 +30,8 @@ from benchmarks.report import (
     at_most,
 )
 from benchmarks.rig import SYSTEMS, Rig, rigs
-from dev.chaos.takeover import DEFAULT_BROKER, SETTLING_SECONDS
-from dev.kafka import Cluster
+from dev.chaos.takeover import SETTLING_SECONDS
+from dev.kafka import DEFAULT_BROKER, Cluster
 from dev.stage import until
 
 IDLE_SECONDS = 1

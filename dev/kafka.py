@@ -34,6 +34,8 @@ FULL_SPEED_JVM = (
     *("-XX:InitiatingHeapOccupancyPercent=35", "-XX:MaxInlineLevel=15"),
 )
 
+DEFAULT_BROKER = {"group.initial.rebalance.delay.ms": 3_000}  # which `Cluster` would shorten
+
 # Housekeeping that a test would otherwise wait minutes for.
 TEST_SETTINGS: Mapping[str, object] = {
     "log.cleaner.backoff.ms": 500,

@@ -17,13 +17,14 @@ from dev.chaos import cast
 from dev.chaos.cast import ENDPOINTS, FEEDS, GIVEN, Feed
 from dev.chaos.replica import Replica
 from dev.chaos.waiting import eventually
-from dev.kafka import HOST, TEST_SETTINGS, Cluster
+from dev.kafka import DEFAULT_BROKER, HOST, TEST_SETTINGS, Cluster
 from dev.proxy import open_proxy
 
 REPEATS = 0.05
 # A killed broker is replaced, and may return, after 4 s instead of 9.
 BROKER_SETTINGS = {
     **TEST_SETTINGS,
+    **DEFAULT_BROKER,
     "broker.heartbeat.interval.ms": 500,
     "broker.session.timeout.ms": 4_000,
 }

@@ -16,10 +16,9 @@ import click
 import yaml
 
 from dev import stage
-from dev.kafka import Cluster, until_interrupted
+from dev.kafka import DEFAULT_BROKER, Cluster, until_interrupted
 from dev.stage import Gateway, fetch, until
 
-DEFAULT_BROKER = {"group.initial.rebalance.delay.ms": 3_000}  # which `Cluster` would shorten
 SIGNALS = (signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP)
 SETTLING_SECONDS = (3, 5)  # varied, so that signals fall anywhere between two heartbeats
 

@@ -11,6 +11,7 @@ class FakeHost:
         self.running = set()
         self.stopped = set()  # every shard that it ever had to give up
         self.abandoned = 0
+        self.dropped = set()  # with no last commit
         self.may_release = asyncio.Event()
         self.may_release.set()
 
@@ -27,6 +28,7 @@ class FakeHost:
         self.running = set(self.owned)
 
     def abandon(self):
+        self.dropped |= self.owned
         self.own(set())
         self.running = set()
         self.abandoned += 1

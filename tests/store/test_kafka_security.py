@@ -316,7 +316,8 @@ async def test_the_planned_rights_suffice_to_own_shards(site):
             }
 
 
-async def test_a_missing_right_to_the_group_is_named_by_check_and_by_joining(site):
+async def test_a_missing_right_to_the_group_is_named_by_check_and_by_joining(site, monkeypatch):
+    monkeypatch.setattr("bridge.store.kafka.ownership._NEW_SECONDS", 0)
     config = site.config("PLAIN")
     await site.grant_planned_rights(config, but=(site.name, "Read"))
     async with open_store(site.name, config) as store:

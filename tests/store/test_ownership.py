@@ -1,7 +1,7 @@
 """Replicas share shards through a real Kafka group."""
 
 import asyncio
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
@@ -183,18 +183,52 @@ async def test_another_applications_group_is_refused_with_the_remedy(kafka, name
     assert "give the gateway another `name`" in error.message
 
 
-def wait_for_groups(cluster, name):
-    """A new cluster first has to create and load the topic that holds its groups."""
-    with closing(Consumer({"bootstrap.servers": cluster.bootstrap, "group.id": name})) as consumer:
-        consumer.committed([TopicPartition(f"{name}.state", 0)], timeout=60)
+@pytest.fixture(scope="module")
+def slow_cluster():
+    """Its first round of a group outlasts a lease."""
+    with Cluster(settings={"group.initial.rebalance.delay.ms": 6_000}) as cluster:
+        with closing(Consumer({"bootstrap.servers": cluster.bootstrap, "group.id": "g"})) as probe:
+            probe.committed([TopicPartition("any", 0)], timeout=60)  # until it can serve groups
+        yield cluster
 
 
-async def test_a_lone_start_works_at_once_and_stops_in_order_if_the_first_round_is_late(name):
-    with Cluster(settings={"group.initial.rebalance.delay.ms": 7_000}) as cluster:
-        async with open_store(name, config_for(cluster, shards=len(SHARDS))) as store:
+@asynccontextmanager
+async def started_together(cluster, name, replicas):
+    async with AsyncExitStack() as stack:
+        config, hosts = config_for(cluster, shards=len(SHARDS)), []
+        stores = [await stack.enter_async_context(open_store(name, config)) for _ in replicas]
+        for store in stores:
             await store.prepare()
-            wait_for_groups(cluster, name)
-            async with running(store.ownership("a"), host := FakeHost(SHARDS)):
-                await until(lambda: host.stopped == SHARDS)
-                assert host.abandoned == 0
-                await until(lambda: host.owned == SHARDS)
+        for store, replica in zip(stores, replicas, strict=True):
+            hosts.append(host := FakeHost(SHARDS))
+            host.ownership = store.ownership(replica)
+            await stack.enter_async_context(running(host.ownership, host))
+        yield hosts
+
+
+@pytest.mark.xdist_group("slow_cluster")
+async def test_a_lone_restart_works_at_once_and_stops_in_order_if_the_round_is_late(
+    slow_cluster, name, monkeypatch
+):
+    monkeypatch.setattr("bridge.store.kafka.ownership._NEW_SECONDS", 0)
+    async with started_together(slow_cluster, name, "a") as [host]:
+        await until(lambda: host.stopped == SHARDS)
+        await until(lambda: host.owned == SHARDS)
+        assert not host.dropped
+
+
+@pytest.mark.xdist_group("slow_cluster")
+async def test_replicas_that_restart_together_never_run_a_shard_twice(
+    slow_cluster, name, monkeypatch
+):
+    monkeypatch.setattr("bridge.store.kafka.ownership._NEW_SECONDS", 0)
+    async with started_together(slow_cluster, name, "abc") as hosts:
+        await shared_by(*hosts)
+
+
+@pytest.mark.xdist_group("slow_cluster")
+async def test_a_new_installation_waits_for_its_first_round(slow_cluster, name):
+    async with started_together(slow_cluster, name, "a") as [host]:
+        await until(lambda: host.owned == SHARDS)
+        await host.ownership.confirm()
+        assert not host.stopped

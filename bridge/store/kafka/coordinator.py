@@ -33,6 +33,8 @@ _LONGEST_SESSION_SECONDS = 600
 _SESSIONS_PER_ROUND = 10
 _ANSWER_SECONDS = 1.5
 _LEAVE_SECONDS = 1.0
+_LOOKS, _LOOK_SECONDS = 100, 0.01  # for a join to arrive
+_VACANT = ("Empty", "Dead")
 
 _PROTOCOL_TYPE = "threadpage-bridge"
 _PROTOCOL = "shards-v1"
@@ -58,10 +60,10 @@ def explain(error: Exception, group: str) -> StoreError:
 
 
 async def examine_group(brokers: Brokers, group: str) -> None:
-    """Raise what joining would, without joining."""
+    """Raise what joining would, without joining. Read is tried by a heartbeat from nobody."""
     try:
         address = _address_in(await brokers.send_to_any(_find_request(group)))
-        beat = await brokers.send(address, _from_nobody(group))
+        beat = await brokers.send(address, HeartbeatRequest(group, -1, "check", None))
         if beat.error_code != errors.UnknownMemberIdError.errno:
             check(beat.error_code)
         described = await brokers.send(address, DescribeGroupsRequest([group]))
@@ -71,11 +73,6 @@ async def examine_group(brokers: Brokers, group: str) -> None:
             raise errors.InconsistentGroupProtocolError
     except tuple(_REMEDIES) as error:
         raise explain(error, group) from None
-
-
-def _from_nobody(group: str) -> HeartbeatRequest:
-    """It tries the right to Read, and changes nothing."""
-    return HeartbeatRequest(group, -1, "check", None)
 
 
 def _find_request(group: str) -> FindCoordinatorRequest:
@@ -114,16 +111,23 @@ class Coordinator:
         self._contacts = deque([contact, *(alive | self._seeds) - {contact}])
         self._address = _address_in(await self._ask(contact, _find_request(self.group)))
 
-    async def vacant_at(self) -> float | None:
-        """A time at which the group had no member, if it has none and may be joined."""
-        beat = await self._ask(self._found(), _from_nobody(self.group))
-        if beat.error_code == errors.GroupAuthorizationFailedError.errno:
-            return None
-        sent = time.monotonic()
-        [(code, _, state, *_)] = (
-            await self._ask(self._found(), DescribeGroupsRequest([self.group]))
-        ).groups
-        return sent if not code and state in ("Empty", "Dead") else None
+    async def is_vacant(self) -> bool:
+        state, _ = await self._describe()
+        return state in _VACANT
+
+    async def first_at(self) -> float | None:
+        """While a join to a vacant group is under way: a time at which it alone had come.
+
+        The broker orders joins, so of replicas that start together at most one is told this.
+        """
+        for _ in range(_LOOKS):
+            sent = time.monotonic()
+            state, members = await self._describe()
+            if state not in _VACANT:
+                ours = [each.startswith(f"{self._instance}-") for each in members]
+                return sent if (state, ours) == ("PreparingRebalance", [True]) else None
+            await asyncio.sleep(_LOOK_SECONDS)
+        return None
 
     async def join(
         self, claim: Claim, assign: Callable[[Mapping[str, Claim]], Mapping[str, Grant]]
@@ -177,6 +181,12 @@ class Coordinator:
                         await self._quick.send(self._address, request)
         finally:
             self._close()
+
+    async def _describe(self) -> tuple[str, list[str]]:
+        """The group's state and its members' IDs. A static member's begins with its name."""
+        described = await self._ask(self._found(), DescribeGroupsRequest([self.group]))
+        [(code, _, state, _, _, members, *_)] = described.groups
+        return "" if code else state, [member[0] for member in members]
 
     async def _enter(self, claim: Claim) -> Any:
         while True:

@@ -25,6 +25,7 @@ from bridge.store.seam import Host, Refused
 logger = structlog.get_logger()
 
 HEARTBEAT_SECONDS = 0.25
+_NEW_SECONDS = 10.0  # since the state began
 _DRAIN_SECONDS = 2.0  # of a session, for an orderly stop before its lease ends
 _LONGEST_RETRY_SECONDS = 1.0
 _QUIET_SECONDS = 3.0  # a coordinator that moves or loads is away for less, and that is no news
@@ -34,7 +35,10 @@ class KafkaOwnership:
     _host: Host
     _outage: "_Outage"
 
-    def __init__(self, coordinator: Coordinator, shard_count: Callable[[], int]) -> None:
+    def __init__(
+        self, coordinator: Coordinator, shard_count: Callable[[], int], created_at: float
+    ) -> None:
+        self._created_at = created_at
         self._coordinator = coordinator
         self._shard_count = shard_count
         self._lease = Lease(on_end=self._abandon)
@@ -68,14 +72,13 @@ class KafkaOwnership:
         """Until something fails. So a missed heartbeat also ends a join that would wait in vain."""
         try:
             await self._coordinator.find()
-            if not self._claim.id:
-                await self._start_if_alone()
+            early = await self._may_start_early()
         except Exception as error:
             return error
         # Returned, not raised: a task group that fails swallows a cancellation of the same moment.
         async with asyncio.TaskGroup() as tasks:
             both = (
-                tasks.create_task(_failure_of(self._beat), name="group-heartbeats"),
+                tasks.create_task(_failure_of(partial(self._beat, early)), name="group-heartbeats"),
                 tasks.create_task(_failure_of(self._join_rounds), name="group-rounds"),
             )
             ended, going = await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
@@ -83,20 +86,27 @@ class KafkaOwnership:
                 task.cancel()
         return ended.pop().result()
 
-    async def _start_if_alone(self) -> None:
-        """A broker holds an empty group's first round back for 3 s, and nobody else is working.
+    async def _may_start_early(self) -> bool:
+        """A broker holds an empty group's first round back for 3 s, while nobody is working.
 
-        Two that find it empty together both work until one's commit is fenced. Nothing renews
-        this lease, and each newcomer prolongs the round, so the shards may have to stop for it.
+        A new installation waits for it: a feed that changed hands before it had its first cursor
+        would announce a gap.
         """
-        if vacant_at := await self._coordinator.vacant_at():
-            everything = frozenset(range(self._shard_count()))
-            self._lease.begin(vacant_at, self._coordinator.session)
-            self._grant = Grant(share=everything, shards=everything)
-            self._host.own(everything)
-            self._alone = asyncio.get_running_loop().call_later(
-                self._coordinator.session - _DRAIN_SECONDS, self._host.own, frozenset()
-            )
+        is_new = time.time() - self._created_at < _NEW_SECONDS
+        if self._claim.id or is_new or not await self._coordinator.is_vacant():
+            return False
+        everything = frozenset(range(self._shard_count()))
+        self._grant = Grant(share=everything, shards=everything)  # so that the join claims them
+        return True
+
+    async def _start_if_first(self) -> None:
+        """Nothing renews this lease, and newcomers prolong the round, so it may have to stop."""
+        first_at, session = await self._coordinator.first_at(), self._coordinator.session
+        if first_at and not self._grant.claim_id:
+            self._lease.begin(first_at, session)
+            self._host.own(self._grant.shards)
+            left = first_at + session - _DRAIN_SECONDS - time.monotonic()
+            self._alone = asyncio.get_running_loop().call_later(left, self._host.own, frozenset())
 
     def _end_alone(self) -> None:
         if self._alone:
@@ -121,7 +131,9 @@ class KafkaOwnership:
         self._must_join.set()
         self._host.abandon()
 
-    async def _beat(self) -> NoReturn:
+    async def _beat(self, early: bool) -> NoReturn:
+        if early:
+            await self._start_if_first()
         while True:
             self._beat_now.clear()
             sent = time.monotonic()

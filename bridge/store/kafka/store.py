@@ -77,7 +77,7 @@ class KafkaStore:
 
     def ownership(self, replica: str) -> Ownership:
         coordinator = Coordinator(self._brokers, self._name, replica)
-        return KafkaOwnership(coordinator, lambda: self.shard_count)
+        return KafkaOwnership(coordinator, lambda: self.shard_count, self.created_at)
 
     def keep(self, holder: str, positions: Mapping[Partition, int] | None) -> None:
         """The brokers apply a topic's retention whoever has read it."""
