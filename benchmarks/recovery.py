@@ -3,7 +3,8 @@
 These run on a broker of their own, which delays a group's first rebalance by the default 3 s.
 
 A start is timed from the launch of the process, for a system that has run before and was stopped
-cleanly. The others are stopped meanwhile. Idle memory is the resident size a moment later.
+cleanly, over 10 s after its first start. The others are stopped meanwhile. Idle memory is the
+resident size a moment later.
 
 A takeover is timed from the SIGKILL of the feed's owner, beside a second replica that is ready. An
 event is announced just after the kill. Default Connect waits five minutes for a lost worker, unless

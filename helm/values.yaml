@@ -21,9 +21,9 @@ listen:
   host: 0.0.0.0  # "[::]" on an IPv6 cluster
   port: 8080
 
-# Measured with one feed: about 66 MiB idle, and under 110 MiB under load. A full repeat window
+# Measured with one feed: about 65 MiB idle, and under 110 MiB under load. A full repeat window
 # adds about 17 MiB a feed, and one replica may have to run them all: the limit holds 20 such feeds.
-# One CPU-second publishes about 80,000 events. There is no CPU limit, since a replica that is
+# One CPU-second publishes about 180,000 events. There is no CPU limit, since a replica that is
 # throttled past its lease drops its shards.
 resources:
   requests: {cpu: 100m, memory: 128Mi}

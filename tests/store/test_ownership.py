@@ -1,14 +1,15 @@
 """Replicas share shards through a real Kafka group."""
 
 import asyncio
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from structlog.testing import capture_logs
 
 from bridge.store.kafka import coordinator, diagnose, open_store
 from bridge.store.seam import Refused
+from dev import stage
 from dev.kafka import Cluster
 from tests.harness import until
 from tests.store.ownership_support import FakeHost, running
@@ -188,7 +189,12 @@ def slow_cluster():
     """Its first round of a group outlasts a lease."""
     with Cluster(settings={"group.initial.rebalance.delay.ms": 6_000}) as cluster:
         with closing(Consumer({"bootstrap.servers": cluster.bootstrap, "group.id": "g"})) as probe:
-            probe.committed([TopicPartition("any", 0)], timeout=60)  # until it can serve groups
+
+            def serves_groups():
+                with suppress(KafkaException):
+                    return probe.committed([TopicPartition("any", 0)], timeout=30)
+
+            stage.until(serves_groups)
         yield cluster
 
 
