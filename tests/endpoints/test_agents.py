@@ -16,7 +16,7 @@ from dev.audit import committed
 from tests.agent_service import KEY
 from tests.endpoints.test_failure import letters
 from tests.harness import until
-from tests.runtime.test_commands import oldest, operate
+from tests.runtime.test_commands import on_letters, operate
 
 TRIAGE = {"endpoint": "triage"}
 
@@ -304,9 +304,8 @@ async def test_a_reply_that_is_too_large_is_a_dead_letter_that_says_why_it_stays
         rig.account.emit()
         (await the_request(agents)).change("settled", "responded", ["x" * 1_100_000])
         await gateway.reads(1, "endpoint_dead_letters", **TRIAGE)
-        task = TaskId("endpoint", "triage")
-        receipt = await operate(gateway).replay_letters(task, oldest(gateway, task))
-    assert (receipt.outcome.ok, "cannot be replayed" in receipt.outcome.message) == (False, True)
+        outcome = await on_letters(gateway, "replay", TaskId("endpoint", "triage"))
+    assert (outcome.ok, "cannot be replayed" in outcome.message) == (False, True)
 
 
 async def test_it_keeps_its_sequence_when_forgotten_and_its_shard_when_moved(kafka_rig, agents):

@@ -22,8 +22,12 @@ def operate(running, wait=30):
     return Operations(running.gateway, wait)
 
 
-def oldest(running, task):
-    return running.gateway.shared.letters.oldest(str(task), 100)
+async def on_letters(running, verb, task, **options):
+    """Replay or discard all of a task's dead letters."""
+    letters = running.gateway.shared.letters
+    await letters.catch_up()
+    act = getattr(operate(running), f"{verb}_letters")
+    return (await act(task, letters.oldest(str(task), 100), **options)).outcome
 
 
 async def do(running, task, action):
@@ -118,9 +122,7 @@ async def test_skip_frees_a_feed_and_its_dead_letter_can_be_replayed(each_rig, r
         await receiver.has(rest)
         await gateway.reads(1, "endpoint_dead_letters", endpoint="hook")
         receiver.answer = 200
-        assert (
-            await operate(gateway).replay_letters(HOOK, oldest(gateway, HOOK))
-        ).outcome.count == 1
+        assert (await on_letters(gateway, "replay", HOOK)).count == 1
         await receiver.has([bad])
         await gateway.reads(0, "endpoint_dead_letters", endpoint="hook")
     assert receiver.delivered == [*rest, bad]
@@ -161,17 +163,11 @@ async def test_a_feeds_dead_letter_is_published_once_it_fits_or_discarded(kafka_
         rig.account.emit_raw(big)
         rig.account.emit_raw(b'{"no": "id"}')
         await gateway.reads(2, "feed_dead_letters", feed="notes")
-        assert (
-            await operate(gateway).replay_letters(NOTES, oldest(gateway, NOTES))
-        ).outcome.count == 0
+        assert (await on_letters(gateway, "replay", NOTES)).count == 0
     await Admin(rig).set("events", "max.message.bytes", "2000000")
     async with rig.running() as gateway:
-        assert (
-            await operate(gateway).replay_letters(NOTES, oldest(gateway, NOTES))
-        ).outcome.count == 1
-        assert (
-            await operate(gateway).discard_letters(NOTES, oldest(gateway, NOTES))
-        ).outcome.count == 1
+        assert (await on_letters(gateway, "replay", NOTES)).count == 1
+        assert (await on_letters(gateway, "discard", NOTES)).count == 1
     assert [record.value for record in await rig.records()] == [big]
     assert await rig.latest("dead-letters") == {}
 
@@ -341,7 +337,5 @@ async def test_the_dead_letters_of_a_renamed_endpoint_still_show_and_can_be_repl
         await until(
             lambda: [v.name for v in overview(gateway.gateway) if v.condition.who] == ["hook"]
         )
-        assert (
-            await operate(gateway).replay_letters(HOOK, oldest(gateway, HOOK), to="other")
-        ).outcome.count == 1
+        assert (await on_letters(gateway, "replay", HOOK, to="other")).count == 1
         await receiver.has(sent)
