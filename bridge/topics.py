@@ -42,5 +42,10 @@ class OwnTopics:
         return (self.state, self.status, self.dead_letters, self.commands)
 
     @property
+    def reserved(self) -> tuple[str, ...]:
+        """No feed may publish to these."""
+        return (*self.always, self.notes)
+
+    @property
     def compacted(self) -> tuple[str, ...]:
         return (self.state, self.status, self.dead_letters, self.notes)

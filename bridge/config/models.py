@@ -35,7 +35,6 @@ from bridge.topics import OwnTopics
 
 API_URL = "https://thread.page/api/integrations/v1"
 NOTE_TYPES = ("note.created", "note.updated", "note.trashed")
-RESERVED_TOPICS = ("state", "status", "commands", "dead-letters", "notes")
 
 
 class Limits(Section):
@@ -222,7 +221,7 @@ class Config(Section):
         accounts: dict[str, str] = {}
         subscriptions: dict[str, Feed] = {}
         spellings: dict[str, str] = {}
-        reserved = {_as_kafka_compares(f"{self.name}.{suffix}") for suffix in RESERVED_TOPICS}
+        reserved = {_as_kafka_compares(topic) for topic in self.own_topics.reserved}
         for key, feed in self._resolved():
             if (account := accounts.setdefault(feed.name, feed.account)) != feed.account:
                 yield key, f"is also a feed of account {account}; rename one of the two"

@@ -75,7 +75,7 @@ def plan_topic(name: str, config: KafkaConfig, topic: str, brokers: int) -> Plan
         return PlannedTopic(topic, config.shards, replicas, settings | _QUICK_COMPACTION)
     if topic == own.status:
         return PlannedTopic(topic, 1, replicas, settings | _QUICK_COMPACTION | _SMALL_SEGMENTS)
-    partitions = 1 if topic in (*own.always, own.notes) else config.partitions
+    partitions = 1 if topic in own.reserved else config.partitions
     return PlannedTopic(topic, partitions, replicas, settings)
 
 
