@@ -1,4 +1,5 @@
 import asyncio
+import re
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -8,6 +9,7 @@ from bridge.commands import TaskId
 from bridge.config import Config
 from bridge.runtime.operations import Operations
 from bridge.store.sqlite.log import SqliteLog
+from tests.cli.test_operating import TOKEN, Operator
 from tests.harness import until
 from tests.kafka_admin import Admin
 
@@ -199,6 +201,17 @@ async def test_waiting_polls_share_one_follower_and_too_many_get_429(rig, monkey
         "1",
     )
     assert len(opened) <= 1
+
+
+async def test_status_shows_readers_and_agent_endpoints(rig, agents):
+    async with serving(rig, admin_token=TOKEN, endpoints={"triage": agents.endpoint()}) as gateway:
+        waiting = asyncio.create_task(get(gateway, after=(await get(gateway))["cursor"], wait=25))
+        await gateway.reads(1, "reader_waiting_polls", reader="all")
+        shown = (await Operator(gateway).sees("triage", "running")).out
+        rig.account.emit()
+        await waiting
+    assert re.search(r"^endpoint +triage +running", shown, re.MULTILINE)
+    assert re.search(r"^all +1 .*\n^trash +0 ", shown, re.MULTILINE)
 
 
 async def test_a_reader_that_a_reload_removes_gets_nothing_more(rig):
