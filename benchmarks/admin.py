@@ -15,7 +15,7 @@ from pathlib import Path
 import click
 
 from bridge.config import Config
-from bridge.dead_letters import Letter, to_records
+from bridge.log.dead_letters import Letter, to_records
 from bridge.store import open_store
 from bridge.store.seam import Partition
 from dev import stage

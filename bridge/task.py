@@ -9,8 +9,8 @@ from structlog.typing import FilteringBoundLogger
 
 from bridge.commands import Effect, TaskAction
 from bridge.commands import TaskId as TaskId
-from bridge.dead_letters import LetterIndex
 from bridge.events import Record
+from bridge.log.dead_letters import LetterIndex
 from bridge.metrics import Metrics
 from bridge.store.seam import Partition, Store
 from bridge.topics import OwnTopics

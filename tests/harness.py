@@ -224,11 +224,11 @@ def impatient(monkeypatch):
     """Gateways in this process wait for people and for ThreadPage only briefly."""
     for name in "feeds.conditions.PROBE", "feeds.conditions.RETRY", "runtime.worker.RECHECK":
         monkeypatch.setattr(f"bridge.{name}", Backoff(0.02, 0.1))
-    monkeypatch.setattr("bridge.endpoints.breaker.PROBE", Backoff(0.02, 0.1))
-    monkeypatch.setattr("bridge.endpoints.task.CHECKPOINT_SECONDS", 0.02)
-    monkeypatch.setattr("bridge.endpoints.task.COUNT_SECONDS", 0.05)
+    monkeypatch.setattr("bridge.delivery.breaker.PROBE", Backoff(0.02, 0.1))
+    monkeypatch.setattr("bridge.delivery.task.CHECKPOINT_SECONDS", 0.02)
+    monkeypatch.setattr("bridge.delivery.task.COUNT_SECONDS", 0.05)
     monkeypatch.setattr("bridge.feeds.handover.OVERLAP_SECONDS", 0.0)
-    monkeypatch.setattr("bridge.runtime.survey.FRESH_SECONDS", 0.0)
+    monkeypatch.setattr("bridge.runtime.rename_guard.FRESH_SECONDS", 0.0)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import structlog
 
 from bridge.cli.display import plain
-from bridge.endpoints import Attempt
+from bridge.delivery import Attempt
 
 LONGEST_ANSWER = 200
 

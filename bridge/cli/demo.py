@@ -18,7 +18,7 @@ from bridge.cli.options import Between
 if TYPE_CHECKING:
     from bridge.cli.demo_receiver import Receiver
     from bridge.config import Config
-    from bridge.endpoints import Attempt
+    from bridge.delivery import Attempt
     from bridge.simulator import Account, Simulator, Subscription
     from bridge.store.seam import Entry
 

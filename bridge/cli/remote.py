@@ -16,7 +16,7 @@ from bridge.cli.client import TOKEN_VARIABLE, Client, Json
 from bridge.cli.display import plain, print_json
 
 if TYPE_CHECKING:
-    from bridge.cli.beacon import Beacon
+    from bridge.cli.registration import Beacon
 
 _URL = re.compile(r"https?://(\[[0-9A-Fa-f:.]+\]|[\w-]+(\.[\w-]+)*)(:\d{1,5})?(/[\w./~-]*)?", re.A)
 
@@ -83,7 +83,7 @@ def confirm(question: str, yes: bool) -> None:
 
 
 def _locate(path: Path | None, url: str | None) -> Client:
-    from bridge.cli.beacon import local_url
+    from bridge.cli.registration import local_url
 
     beacons, tokens = _beacons(), []
     if path:
@@ -108,7 +108,7 @@ def _locate(path: Path | None, url: str | None) -> Client:
 
 
 def _beacons() -> list["Beacon"]:
-    from bridge.cli.beacon import living
+    from bridge.cli.registration import living
 
     try:
         return living()

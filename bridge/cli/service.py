@@ -8,12 +8,12 @@ from contextlib import AsyncExitStack
 import click
 import structlog
 
-from bridge.cli.beacon import Beacon, lit, local_url
 from bridge.cli.process import on_terminal
+from bridge.cli.registration import Beacon, lit, local_url
 from bridge.concurrency import race
 from bridge.config import Config, Source
 from bridge.config.watch import Watch
-from bridge.endpoints import Attempt
+from bridge.delivery import Attempt
 from bridge.runtime import Gateway
 from bridge.runtime.reload import keep_reloading
 from bridge.web import listening, new_token

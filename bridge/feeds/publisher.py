@@ -8,12 +8,12 @@ from functools import partial
 
 import msgspec
 
-from bridge import dead_letters
 from bridge.config import Feed
 from bridge.events import GAP, ROOM_FOR_HEADERS, Event, Record, own_event, source_of, to_records
 from bridge.feeds.placement import place
 from bridge.feeds.repeats import Repeats
 from bridge.feeds.state import KEY, FeedState, GapReason, claims_of
+from bridge.log import dead_letters
 from bridge.store.seam import Partition, Topic
 from bridge.task import CLAIMS, Commit, Context
 from bridge.threadpage import Unusable

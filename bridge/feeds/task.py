@@ -16,7 +16,7 @@ from bridge.commands import (
 )
 from bridge.concurrency import race
 from bridge.config import Feed
-from bridge.feeds import conditions, remedies
+from bridge.feeds import commands, conditions
 from bridge.feeds.poller import Poller
 from bridge.feeds.publisher import Publisher
 from bridge.feeds.snapshot import Snapshots
@@ -61,15 +61,15 @@ class FeedTask:
         context = self._context
         match action:
             case Resume():
-                return await remedies.resume(context, self._client, command_id)
+                return await commands.resume(context, self._client, command_id)
             case Retry():
                 return done(f"{context.id.name} tries again now.")
             case Snapshot():
                 publisher = await Publisher.open(context, self._feed)
-                return partial(remedies.snapshot, context.id.name, publisher)
+                return partial(commands.snapshot, context.id.name, publisher)
             case ReplayLetters():
                 publisher = await Publisher.open(context, self._feed)
-                return await remedies.replay_letters(context, publisher, action)
+                return await commands.replay_letters(context, publisher, action)
         return refused("That is for endpoints.")
 
     def attempts(self) -> list[RecentAttempt]:

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from bridge.concurrency import within
 from bridge.events import Record
 from bridge.metrics import Metrics
+from bridge.runtime.commit_failures import Suspects
 from bridge.runtime.state import States, to_record
-from bridge.runtime.suspects import Suspects
 from bridge.store.seam import Partition, Shard, StoreError
 from bridge.task import Commit, TaskId
 

@@ -7,13 +7,13 @@ import time
 
 import structlog
 
-from bridge import commands, endpoints, feeds
+from bridge import commands, delivery, feeds
 from bridge.commands import Command, Outcome, Result, done, refused
 from bridge.runtime import moves
 from bridge.runtime.committer import Committer
-from bridge.runtime.crew import Crew, Shared
 from bridge.runtime.inbox import to_record
 from bridge.runtime.state import SHARD
+from bridge.runtime.task_set import Crew, Shared
 from bridge.store.seam import StoreError
 from bridge.task import MOVING, PAUSED, Blocked, Commit, TaskId
 
@@ -91,7 +91,7 @@ class Executor:
 
     def _forget(self, task: TaskId) -> commands.Effect:
         state = self._committer.state_of(task)
-        remains = (feeds if task.kind == "feed" else endpoints).remains_of(state)
+        remains = (feeds if task.kind == "feed" else delivery).remains_of(state)
         message = f"{task.name} is forgotten. Whenever it is configured, it starts as a new one."
         return self._setting(task, dict.fromkeys(state) | remains, done(message))
 

@@ -10,17 +10,17 @@ import structlog
 from bridge.backoff import Backoff
 from bridge.concurrency import first_cause, race, within
 from bridge.config import Config
-from bridge.dead_letters import LetterIndex
 from bridge.http import Pools
+from bridge.log.dead_letters import LetterIndex
 from bridge.metrics import Metrics, Reading
-from bridge.readers import PullFeeds
+from bridge.outlets.pull import PullFeeds
 from bridge.runtime import status
-from bridge.runtime.crew import Shared
 from bridge.runtime.host import ShardHost
 from bridge.runtime.inbox import Inbox
 from bridge.runtime.plans import OnAttempt, Plan, plans_of
+from bridge.runtime.rename_guard import StoreSurvey
 from bridge.runtime.state import NewerFormat
-from bridge.runtime.survey import StoreSurvey
+from bridge.runtime.task_set import Shared
 from bridge.store import open_store
 from bridge.store.scan import follow
 from bridge.store.seam import Refused, StoreError

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Set
 
 import structlog
 
-from bridge.runtime.crew import Shared
 from bridge.runtime.plans import Plan, shard_of
 from bridge.runtime.shard import ShardRunner
 from bridge.runtime.status import TaskStatus
+from bridge.runtime.task_set import Shared
 from bridge.task import TaskId
 
 log = structlog.get_logger()

@@ -10,9 +10,9 @@ import msgspec
 from bridge import commands
 from bridge.commands import Action, Command, Home, Outcome, TaskId
 from bridge.config.values import NAME
-from bridge.runtime.crew import Shared
 from bridge.runtime.gateway import Gateway
 from bridge.runtime.plans import shard_of
+from bridge.runtime.task_set import Shared
 from bridge.store.seam import Unavailable
 
 EXPIRY_SECONDS = 300.0  # a command that no owner has taken by then is dropped

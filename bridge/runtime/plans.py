@@ -14,13 +14,14 @@ import msgspec
 
 from bridge.commands import Command, Home, Snapshot
 from bridge.config import AgentEndpoint, Config, Delivery, Endpoint, Feed, Limits
-from bridge.endpoints import Attempt, EndpointTask, Sources, mirror
-from bridge.endpoints.agents import AgentCarrier, Waits
-from bridge.endpoints.mirror import Mirror, Mirrored
-from bridge.endpoints.sender import Carrier
-from bridge.endpoints.webhook import WebhookCarrier
+from bridge.delivery import Attempt, EndpointTask, Sources
+from bridge.delivery.kind import Carrier
 from bridge.feeds import FeedTask
 from bridge.http import Pools
+from bridge.outlets.agent import AgentCarrier, Waits
+from bridge.outlets.mirror import kind as mirror
+from bridge.outlets.mirror.kind import Mirror, Mirrored
+from bridge.outlets.webhook.kind import WebhookCarrier
 from bridge.runtime.inbox import to_record
 from bridge.store.seam import Partition
 from bridge.task import Commit, Context, Task, TaskId, Writer

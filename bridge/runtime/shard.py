@@ -9,13 +9,13 @@ import structlog
 from bridge.backoff import Backoff
 from bridge.concurrency import first_cause, race, within
 from bridge.runtime import status
+from bridge.runtime.commit_failures import Suspects
 from bridge.runtime.committer import Committer
-from bridge.runtime.crew import Crew, Shared
 from bridge.runtime.executor import Executor
 from bridge.runtime.plans import Plan
 from bridge.runtime.state import SHARD, NewerFormat, format_stamp, read_shard
 from bridge.runtime.status import TaskStatus
-from bridge.runtime.suspects import Suspects
+from bridge.runtime.task_set import Crew, Shared
 from bridge.runtime.worker import store_unavailable
 from bridge.store.seam import Partition, StoreError, Unavailable
 from bridge.task import STARTING, Commit, TaskId

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from bridge.backoff import Backoff
 from bridge.concurrency import first_cause, race, within
+from bridge.runtime.commit_failures import Suspects
 from bridge.runtime.status import TaskStatus
-from bridge.runtime.suspects import Suspects
 from bridge.store.seam import Refused, StoreError
 from bridge.task import MOVING, Blocked, Condition, Context, Task
 

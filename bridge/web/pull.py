@@ -5,7 +5,7 @@ import uuid
 import orjson
 from aiohttp import web
 
-from bridge.readers import Busy, Expired, Page, PullFeed
+from bridge.outlets.pull import Busy, Expired, Page, PullFeed
 from bridge.runtime import Gateway
 from bridge.store.seam import StoreError
 

@@ -15,8 +15,8 @@ from structlog.testing import capture_logs
 from bridge.cli import main
 from bridge.cli.attempts import log_attempt
 from bridge.config import Address, Config, Source
-from bridge.endpoints import Attempt
-from bridge.endpoints.sender import Answer
+from bridge.delivery import Attempt
+from bridge.delivery.kind import Answer
 from bridge.events import Message
 from bridge.runtime import Gateway
 from bridge.web import listening

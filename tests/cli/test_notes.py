@@ -6,8 +6,8 @@ from pathlib import Path
 
 from bridge.simulator import Delay, Hang
 from tests.cli.test_tail import python
-from tests.endpoints.test_mirror import MIRROR, current, mirrors
 from tests.harness import until
+from tests.outlets.test_mirror import MIRROR, current, mirrors
 
 MANUAL = Path(__file__).parents[2] / "docs" / "notes.md"
 

@@ -183,7 +183,7 @@ async def test_replaying_all_ends_at_the_cap_on_parked_events(rig, receiver, mon
         operator = Operator(gateway)
         rig.account.emit(3)
         await gateway.reads(3, "endpoint_dead_letters", endpoint="hook")
-        monkeypatch.setattr("bridge.endpoints.dispatch.PARKED_EVENTS", 2)
+        monkeypatch.setattr("bridge.delivery.queue.PARKED_EVENTS", 2)
         await operator.does("endpoints", "pause", "hook")
         ran = await operator("dead-letters", "replay", "--endpoint", "hook", "--all")
     assert (ran.code, "2 of 3. The rest found no room" in ran.err) == (1, True)

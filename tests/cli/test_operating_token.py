@@ -8,7 +8,7 @@ import stat
 import pytest
 from aiohttp import web
 
-from bridge.cli.beacon import Beacon, lit
+from bridge.cli.registration import Beacon, lit
 from dev.stage import fetch
 from tests.cli.test_operating import TOKEN, cli
 from tests.harness import until

@@ -253,7 +253,7 @@ async def test_a_name_that_is_used_again_after_a_move_repeats_no_sequence_number
 
 
 async def test_a_rename_just_after_a_start_is_noticed(rig, monkeypatch):
-    monkeypatch.setattr("bridge.runtime.survey.FRESH_SECONDS", 1_000)
+    monkeypatch.setattr("bridge.runtime.rename_guard.FRESH_SECONDS", 1_000)
     async with rig.running() as gateway:
         gateway.gateway.configure(rig.config({"new": {}}))
         await gateway.in_state("blocked", feed="new")

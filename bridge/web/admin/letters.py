@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from bridge.commands import Outcome, TaskId
-from bridge.dead_letters import Kept, SpentAttempt
+from bridge.log.dead_letters import Kept, SpentAttempt
 from bridge.runtime.operations import Conflict, NotFound, Receipt
 from bridge.web.admin.route import Ask, Call, Limit, Name, Route
 from bridge.web.admin.tasks import at_once

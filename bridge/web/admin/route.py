@@ -10,8 +10,8 @@ from msgspec import Meta
 from bridge.commands import Kind, TaskId
 from bridge.config.values import NAME
 from bridge.runtime import Gateway
-from bridge.runtime.crew import Shared
 from bridge.runtime.operations import Operations, connected
+from bridge.runtime.task_set import Shared
 
 WAIT_SECONDS = 10.0  # for a command's owner, before the answer is "still queued"
 

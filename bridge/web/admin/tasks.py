@@ -10,8 +10,8 @@ from msgspec import Meta
 from bridge import commands
 from bridge.commands import Kind, Outcome, TaskAction
 from bridge.config import Endpoint
-from bridge.endpoints.webhook import open_webhook
 from bridge.events import Message, endpoint_source, own_event
+from bridge.outlets.webhook.kind import open_webhook
 from bridge.runtime.operations import Conflict, Receipt
 from bridge.runtime.plans import EndpointPlan
 from bridge.task import Blocked

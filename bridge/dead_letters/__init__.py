@@ -1,6 +1,0 @@
-"""Dead letters: events that could not go on, kept whole until someone decides about them."""
-
-from bridge.dead_letters.index import Kept, LetterIndex
-from bridge.dead_letters.records import Letter, SpentAttempt, split, to_records
-
-__all__ = ["Kept", "Letter", "LetterIndex", "SpentAttempt", "split", "to_records"]

@@ -1,0 +1,1 @@
+"""The ways out of the log. Each is one folder."""

@@ -1,5 +1,0 @@
-"""Local pull feeds: ThreadPage's own protocol, served from the log."""
-
-from bridge.readers.feeds import Busy, Expired, Page, PullFeed, PullFeeds
-
-__all__ = ["Busy", "Expired", "Page", "PullFeed", "PullFeeds"]

@@ -1,0 +1,103 @@
+"""The workers of one opening of a shard. A change of plans restarts only the tasks it changes."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+
+from bridge.http import Pools
+from bridge.log.dead_letters import LetterIndex
+from bridge.metrics import Metrics
+from bridge.runtime.commit_failures import Suspects
+from bridge.runtime.inbox import Inbox
+from bridge.runtime.plans import OnAttempt, Plan, Resources
+from bridge.runtime.rename_guard import StoreSurvey
+from bridge.runtime.status import TaskStatus
+from bridge.runtime.worker import Worker
+from bridge.store.seam import Ownership, Store
+from bridge.task import Context, Task, TaskId, Writer
+from bridge.topics import OwnTopics
+
+TASKS_PER_TURN = 50  # that a shard starts or stops in one turn of the event loop
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all shards of a replica have in common."""
+
+    replica: str
+    store: Store
+    ownership: Ownership
+    topics: OwnTopics
+    survey: StoreSurvey
+    letters: LetterIndex
+    inbox: Inbox
+    pools: Pools
+    metrics: Metrics
+    on_attempt: OnAttempt
+
+
+class Crew:
+    def __init__(
+        self, shared: Shared, writer: Writer, suspects: Suspects, group: asyncio.TaskGroup
+    ) -> None:
+        self.changed = asyncio.Event()  # a task has come, gone or changed its state
+        self._shared = shared
+        self._writer = writer
+        self._suspects = suspects
+        self._group = group
+        self._resources = Resources(shared.pools, writer, shared.on_attempt)
+        self._workers: dict[TaskId, tuple[Plan, Worker]] = {}
+
+    async def follow(self, plans: Mapping[TaskId, Plan]) -> None:
+        outdated = [task for task, (plan, _) in self._workers.items() if plans.get(task) != plan]
+        async with asyncio.TaskGroup() as stopping:
+            async for task in _paced(outdated):
+                stopping.create_task(self._workers[task][1].stop(), name=f"stop {task}")
+        for task in outdated:
+            del self._workers[task]
+        if outdated:
+            await self._writer.flush()  # a task must not act on state that is only queued
+        async for task in _paced([task for task in plans if task not in self._workers]):
+            self._workers[task] = plans[task], self._start(task, plans[task])
+        self.changed.set()
+
+    async def suspend(self, task: TaskId) -> Callable[[], Task] | None:
+        """Stop a task until the next `follow`. Gives a way to it as it stands, if it is planned."""
+        if task not in self._workers:
+            return None
+        worker = self._workers[task][1]
+        stopped = await worker.stop()
+        del self._workers[task]
+        self._suspects.pardon(task)
+        await self._writer.flush()
+        return lambda: stopped or worker.build()
+
+    def statuses(self) -> Iterator[TaskStatus]:
+        return (worker.status() for _, worker in self._workers.values())
+
+    def _start(self, task: TaskId, plan: Plan) -> Worker:
+        shared = self._shared
+        context = Context(
+            id=task,
+            store=shared.store,
+            topics=shared.topics,
+            writer=self._writer,
+            survey=shared.survey,
+            letters=shared.letters,
+            metrics=shared.metrics,
+            log=structlog.get_logger().bind(**{task.kind: task.name}),
+            on_change=self.changed.set,
+        )
+        build = partial(plan.build, resources=self._resources)
+        return Worker(context, build, self._suspects, shared.survey.invalidated, self._group)
+
+
+async def _paced(tasks: Sequence[TaskId]) -> AsyncIterator[TaskId]:
+    """Thousands that start or stop in step would hold up the renewal of the lease."""
+    for count, task in enumerate(tasks, 1):
+        yield task
+        if count % TASKS_PER_TURN == 0:
+            await asyncio.sleep(0)
