@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-Kind = Literal["feed", "endpoint", "account", "shard"]
+TaskKind = Literal["feed", "endpoint", "account", "shard"]
 
 
 class TaskId(NamedTuple):
-    kind: Kind
+    kind: TaskKind
     name: str
 
     def __str__(self) -> str:

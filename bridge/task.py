@@ -16,7 +16,7 @@ from bridge.store.seam import Partition, Store
 from bridge.topics import OwnTopics
 
 # State keys that mean the same for every task.
-CLAIMS = "claims"  # what the task is, whatever its name: see `Survey`
+CLAIMS = "claims"  # what the task is, whatever its name: see `RenameGuard`
 PAUSED = "paused"
 MOVING = "moving"
 FORGOTTEN = "forgotten"  # a `Published`
@@ -67,7 +67,7 @@ class Task(Protocol):
     async def drain(self) -> None:
         """Commit what is worth keeping. `run` is cancelled as soon as this returns."""
 
-    async def obey(self, command_id: str, action: TaskAction) -> Effect:
+    async def apply_command(self, command_id: str, action: TaskAction) -> Effect:
         """Called once `run` has been cancelled, or in its place. The task is not used again."""
 
     def condition(self) -> Condition: ...
@@ -103,7 +103,7 @@ class Published(NamedTuple):
     sequence: int
 
 
-class Survey(Protocol):
+class RenameGuard(Protocol):
     """What the whole store knows, for a task that must not mistake itself for a new one."""
 
     async def ensure_new(self, task: TaskId, claims: Collection[str]) -> None:
@@ -126,7 +126,7 @@ class Context:
     store: Store
     topics: OwnTopics
     writer: Writer
-    survey: Survey
+    rename_guard: RenameGuard
     letters: LetterIndex
     metrics: Metrics
     log: FilteringBoundLogger

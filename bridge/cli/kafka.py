@@ -13,7 +13,7 @@ from bridge.cli.options import config_options
 
 if TYPE_CHECKING:
     from bridge.config import KafkaConfig, Source
-    from bridge.store.kafka.plan import Plan
+    from bridge.store.kafka.plan import ClusterPlan
 
 _LABEL = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
 _KUBERNETES_NAME = re.compile(rf"(?=.{{1,253}}$){_LABEL}(?:\.{_LABEL})*")
@@ -72,7 +72,7 @@ def plan(
     click.echo(yaml.safe_dump_all(resources, sort_keys=False), nl=False)
 
 
-def _text(needed: Plan) -> Iterator[str]:
+def _text(needed: ClusterPlan) -> Iterator[str]:
     yield "Topics"
     for topic in needed.topics:
         yield f"  {topic.name}: partitions {topic.partitions}, replicas {topic.replication_factor}"
@@ -82,7 +82,9 @@ def _text(needed: Plan) -> Iterator[str]:
         yield f"  {acl.resource} {acl.name} ({acl.pattern}): {', '.join(acl.operations)}"
 
 
-def _strimzi(needed: Plan, config: KafkaConfig, user: str) -> Iterator[tuple[str, str, object]]:
+def _strimzi(
+    needed: ClusterPlan, config: KafkaConfig, user: str
+) -> Iterator[tuple[str, str, object]]:
     """The kind, name and spec of each resource."""
     for topic in needed.topics:
         spec = {

@@ -1,7 +1,7 @@
 """How commands find the gateways of the same user on this machine.
 
-Each gateway leaves a beacon in a folder that nobody else can enter, and holds its lock while it
-lives. A beacon whose lock is free is stale, and is never used: its port may be someone else's.
+Each gateway leaves a registration in a folder that nobody else can enter, and holds its lock while
+it runs. One whose lock is free is stale, and is never used: its port may be someone else's.
 """
 
 import json
@@ -21,7 +21,7 @@ _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @dataclass(frozen=True)
-class Beacon:
+class Registration:
     url: str
     config: str | None  # its file
     token: str = field(repr=False)  # the one that it made. A configured one is never written
@@ -33,23 +33,23 @@ def local_url(host: str, port: int) -> str:
 
 
 @contextmanager
-def lit(beacon: Beacon) -> Iterator[None]:
+def registered(registration: Registration) -> Iterator[None]:
     """Raises `OSError` if there is no safe place for it."""
     folder = _folder()
     folder.mkdir(mode=0o700, exist_ok=True)
-    living()  # which checks the folder, and clears away what killed gateways left
+    running_gateways()  # which checks the folder, and clears away what killed gateways left
     path = folder / f"{secrets.token_hex(8)}.json"
     try:
         with _lock(path):
             with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as draft:  # 0600
-                json.dump(asdict(beacon), draft)
+                json.dump(asdict(registration), draft)
             Path(draft.name).replace(path)
             yield
     finally:
         _remove(path)
 
 
-def living() -> list[Beacon]:
+def running_gateways() -> list[Registration]:
     """Raises `PermissionError` if others could have written to the folder."""
     folder, found = _folder(), []
     if not os.path.lexists(folder):
@@ -65,8 +65,8 @@ def living() -> list[Beacon]:
                 _remove(path)
         except Timeout:
             with suppress(FileNotFoundError, ValueError, TypeError):  # just ended, or not ours
-                found.append(Beacon(**json.loads(path.read_bytes())))
-    return sorted(found, key=lambda beacon: beacon.url)
+                found.append(Registration(**json.loads(path.read_bytes())))
+    return sorted(found, key=lambda registration: registration.url)
 
 
 def _folder() -> Path:

@@ -16,7 +16,7 @@ from bridge.cli.client import TOKEN_VARIABLE, Client, Json
 from bridge.cli.display import plain, print_json
 
 if TYPE_CHECKING:
-    from bridge.cli.registration import Beacon
+    from bridge.cli.registration import Registration
 
 _URL = re.compile(r"https?://(\[[0-9A-Fa-f:.]+\]|[\w-]+(\.[\w-]+)*)(:\d{1,5})?(/[\w./~-]*)?", re.A)
 
@@ -85,16 +85,16 @@ def confirm(question: str, yes: bool) -> None:
 def _locate(path: Path | None, url: str | None) -> Client:
     from bridge.cli.registration import local_url
 
-    beacons, tokens = _beacons(), []
+    registrations, tokens = _registrations(), []
     if path:
         from bridge.config import Source
 
         config = Source(path).load_admin()
         tokens = [config.admin_token.get_secret_value()] if config.admin_token else []
-        running = (each.url for each in beacons if each.config == str(path.resolve()))
+        running = (each.url for each in registrations if each.config == str(path.resolve()))
         url = url or next(running, local_url(*config.listen))
-    url = url or _only_gateway(beacons)
-    tokens += [each.token for each in beacons if each.url == url]
+    url = url or _only_gateway(registrations)
+    tokens += [each.token for each in registrations if each.url == url]
     if given := os.environ.get(TOKEN_VARIABLE, "").strip():
         if not re.fullmatch("[!-~]+", given):
             raise click.UsageError(f"{TOKEN_VARIABLE} must hold the token alone, in ASCII")
@@ -107,23 +107,25 @@ def _locate(path: Path | None, url: str | None) -> Client:
     return Client(url, tokens)
 
 
-def _beacons() -> list["Beacon"]:
-    from bridge.cli.registration import living
+def _registrations() -> list["Registration"]:
+    from bridge.cli.registration import running_gateways
 
     try:
-        return living()
+        return running_gateways()
     except OSError as error:
         click.echo(f"Cannot look for gateways on this machine: {error}", err=True)
         return []
 
 
-def _only_gateway(beacons: list["Beacon"]) -> str:
+def _only_gateway(registrations: list["Registration"]) -> str:
     """Replicas of one file count as one: any of them answers for all."""
-    if not beacons:
+    if not registrations:
         raise click.ClickException(
             "no gateway of yours runs on this machine. Start one, or name one with --url or -c."
         )
-    if len({each.config or each.url for each in beacons}) > 1:
-        choices = "".join(f"\n  --url {each.url}  {plain(each.config or '')}" for each in beacons)
+    if len({each.config or each.url for each in registrations}) > 1:
+        choices = "".join(
+            f"\n  --url {each.url}  {plain(each.config or '')}" for each in registrations
+        )
         raise click.UsageError(f"several gateways are running. Choose one:{choices}")
-    return beacons[0].url
+    return registrations[0].url

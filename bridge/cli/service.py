@@ -9,7 +9,7 @@ import click
 import structlog
 
 from bridge.cli.process import on_terminal
-from bridge.cli.registration import Beacon, lit, local_url
+from bridge.cli.registration import Registration, local_url, registered
 from bridge.concurrency import race
 from bridge.config import Config, Source
 from bridge.config.watch import Watch
@@ -33,7 +33,7 @@ async def serve(
         local = local_url(config.listen.host, url.port or 0)
         file = str(source.path.resolve()) if source and source.path else None
         try:
-            stack.enter_context(lit(Beacon(local, file, token)))
+            stack.enter_context(registered(Registration(local, file, token)))
         except OSError as error:
             log.warning("commands will need admin_token, and -c or --url", error=str(error))
         if on_terminal():  # anything else may be a log

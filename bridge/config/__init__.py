@@ -1,10 +1,10 @@
 """The configuration: parsed once into frozen models, or refused with a `ConfigError`."""
 
-from bridge.config.endpoints import Delivery, Endpoint, signing_key
+from bridge.config.endpoints import Endpoint, EndpointSettings, signing_key
 from bridge.config.errors import ConfigError
 from bridge.config.kafka import KafkaConfig, OAuth, Sasl, Tls
 from bridge.config.models import Account, Config, Feed, Limits, RepeatWindow
-from bridge.config.outlets import AgentEndpoint, Reader
+from bridge.config.outlets import AgentEndpoint, ReaderSettings
 from bridge.config.selection import Selection
 from bridge.config.source import Source, load_file
 from bridge.config.values import Address
@@ -15,13 +15,13 @@ __all__ = [
     "AgentEndpoint",
     "Config",
     "ConfigError",
-    "Delivery",
     "Endpoint",
+    "EndpointSettings",
     "Feed",
     "KafkaConfig",
     "Limits",
     "OAuth",
-    "Reader",
+    "ReaderSettings",
     "RepeatWindow",
     "Sasl",
     "Selection",

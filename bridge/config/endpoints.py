@@ -92,7 +92,7 @@ HeaderName = Annotated[str, AfterValidator(_header_name)]
 HeaderValue = Annotated[Secret, AfterValidator(_header_value)]
 
 
-class Delivery(Selection):
+class EndpointSettings(Selection):
     """How events are paced and retried, whatever carries them."""
 
     start: Literal["now", "earliest"] = "now"
@@ -103,7 +103,7 @@ class Delivery(Selection):
     retry_schedule: Annotated[Durations, Field(max_length=100)] = RETRY_SCHEDULE
 
 
-class Endpoint(Delivery):
+class Endpoint(EndpointSettings):
     kind: Annotated[Literal["webhook"], BeforeValidator(_known_kind)] = "webhook"
     url: SecretUrl
     secret: SigningSecrets

@@ -11,7 +11,7 @@ from pydantic import Field, PlainValidator, SecretStr, model_validator
 
 from bridge.config.endpoints import Endpoint
 from bridge.config.kafka import KafkaConfig
-from bridge.config.outlets import AgentEndpoint, Reader, endpoint_model
+from bridge.config.outlets import AgentEndpoint, ReaderSettings, endpoint_model
 from bridge.config.section import Fault, Key, Section
 from bridge.config.selection import Selection
 from bridge.config.values import (
@@ -111,7 +111,7 @@ class Config(Section):
     retention: Duration = 7 * DAY
     accounts: dict[Name, Account] = Field(min_length=1)
     endpoints: dict[Name, AnyEndpoint] = Field(default_factory=dict)
-    readers: dict[Name, Reader] = Field(default_factory=dict)
+    readers: dict[Name, ReaderSettings] = Field(default_factory=dict)
 
     @cached_property
     def feeds(self) -> Mapping[str, Feed]:

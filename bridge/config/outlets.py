@@ -5,14 +5,14 @@ from uuid import UUID
 
 from pydantic import AfterValidator
 
-from bridge.config.endpoints import Delivery, Endpoint
+from bridge.config.endpoints import Endpoint, EndpointSettings
 from bridge.config.kafka import Tls
 from bridge.config.selection import Selection
 from bridge.config.template import checked_template
 from bridge.config.values import DAY, AdminToken, ApiUrl, Count, Duration, Token
 
 
-class AgentEndpoint(Delivery):
+class AgentEndpoint(EndpointSettings):
     takes_own_events: ClassVar[bool] = False  # or a reply could bring on the next request
 
     kind: Literal["agent_request"]
@@ -25,7 +25,7 @@ class AgentEndpoint(Delivery):
     tls: Tls | None = None
 
 
-class Reader(Selection):
+class ReaderSettings(Selection):
     token: AdminToken
     polls_at_once: Count = 1_000
 

@@ -8,8 +8,8 @@ import msgspec
 
 from bridge.delivery.delivery import Delivery
 from bridge.delivery.follower import Follower
-from bridge.delivery.kind import Carrier
-from bridge.delivery.queue import Dispatch
+from bridge.delivery.kind import EndpointKind
+from bridge.delivery.queue import DeliveryQueue
 from bridge.delivery.state import KEY, EndpointState, parked_keys, stored_keys
 from bridge.events import Record
 from bridge.log import dead_letters
@@ -22,21 +22,21 @@ class Checkpoints:
         self,
         context: Context,
         state: EndpointState,
-        carrier: Carrier,
+        kind: EndpointKind,
         state_topic: Topic,
         letters: Topic,
     ) -> None:
         self._context = context
         self._state = state
-        self._carrier = carrier
+        self._kind = kind
         self._state_topic = state_topic
         self._letters = letters
         self._dead = context.metrics.dead_letters.labels(context.id.name)
 
-    def queue(self, dispatch: Dispatch, follower: Follower) -> None:
-        context, state, changes = self._context, self._state, dispatch.collect_changes()
+    def queue(self, queue: DeliveryQueue, follower: Follower) -> None:
+        context, state, changes = self._context, self._state, queue.collect_changes()
         in_window: dict[Partition, set[int]] = defaultdict(set)
-        for partition, offset in dispatch.window:
+        for partition, offset in queue.window:
             in_window[partition].add(offset)
         for partition, position in follower.positions.items():
             unsettled = min([position.first_needed, *in_window[partition]])
@@ -46,7 +46,7 @@ class Checkpoints:
             msgspec.structs.replace(position, owed=position.owed | in_window[partition])
             for partition, position in follower.positions.items()
         ]
-        state.gone, state.held_until = dispatch.gone, dispatch.breaker.held_until
+        state.gone, state.held_until = queue.gone, queue.breaker.held_until
         needed = follower.needs()
 
         def durable() -> None:
@@ -58,7 +58,7 @@ class Checkpoints:
         commit = Commit(
             state={KEY: msgspec.json.encode(state, order="deterministic")}, then=durable
         )
-        commit.state |= self._carrier.changes([delivery.message for delivery in changes.dead])
+        commit.state |= self._kind.changes([delivery.message for delivery in changes.dead])
         for number in changes.released:
             commit.state.update(dict.fromkeys(stored_keys(number, context.state)))
         for delivery in changes.parked.values():

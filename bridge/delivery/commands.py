@@ -6,46 +6,47 @@ from collections.abc import Mapping
 import msgspec
 
 from bridge.commands import Effect, Outcome, Replay, ReplayLetters, Skip, refused
-from bridge.delivery.queue import Dispatch
+from bridge.delivery.queue import DeliveryQueue
 from bridge.delivery.state import Position, Rerun
 from bridge.log.dead_letters import Kept
 from bridge.store.seam import Partition
 from bridge.task import Commit, Context
 
 
-def resume(name: str, dispatch: Dispatch) -> Outcome:
-    dispatch.gone, dispatch.breaker.held_until = False, 0.0
+def resume(name: str, queue: DeliveryQueue) -> Outcome:
+    queue.gone, queue.breaker.held_until = False, 0.0
     return Outcome(True, f"{name} is resumed.")
 
 
-def retry(name: str, dispatch: Dispatch) -> Outcome:
-    if dispatch.paused or dispatch.gone:
+def retry(name: str, queue: DeliveryQueue) -> Outcome:
+    if queue.paused or queue.gone:
         return Outcome(False, f"{name} is paused. Resume it first.")
-    dispatch.breaker.held_until = 0.0
+    queue.breaker.held_until = 0.0
     return Outcome(
-        True, f"{name} tries again now, with {dispatch.hurry():,} that were waiting for a retry."
+        True,
+        f"{name} tries again now, with {queue.make_retries_due():,} that were waiting for a retry.",
     )
 
 
-def skip(name: str, dispatch: Dispatch, action: Skip) -> Outcome:
-    owed = [*dispatch.parked.values(), *dispatch.window.values()]
+def skip(name: str, queue: DeliveryQueue, action: Skip) -> Outcome:
+    owed = [*queue.parked.values(), *queue.window.values()]
     if action.event_id:
         matching = [each for each in owed if each.message.id == action.event_id]
     else:
         matching = [each for each in owed if each.spent or each.doubt]
-        if dispatch.paused or dispatch.gone:  # it sends nothing, so none is seen to fail
+        if queue.paused or queue.gone:  # it sends nothing, so none is seen to fail
             matching = matching or owed
     if not matching:
         what = "is not among the events that it holds" if action.event_id else "is failing"
         return Outcome(False, f"{name}: {action.event_id or 'no event'} {what}.")
     oldest = min(matching, key=lambda each: each.message.time)
-    dispatch.give_up(oldest, time.time())
+    queue.give_up(oldest, time.time())
     return Outcome(True, f"Event {oldest.message.id} is now a dead letter.", 1)
 
 
 async def replay(
     context: Context,
-    dispatch: Dispatch,
+    queue: DeliveryQueue,
     positions: Mapping[Partition, Position],
     id_: str,
     action: Replay,
@@ -53,7 +54,7 @@ async def replay(
     """Go back in the log, so that the replay keeps its order with what follows it."""
     if any(position.rerun for position in positions.values()):
         return refused(f"{context.id.name} is still in a replay. Wait for its end.")
-    if dispatch.parked:  # they would overtake the replay, and then be part of it
+    if queue.parked:  # they would overtake the replay, and then be part of it
         return refused(
             f"{context.id.name} has events waiting for a retry. Retry or skip them first."
         )
@@ -63,7 +64,7 @@ async def replay(
         ends |= await log.offsets_at(topic, action.until or time.time())
 
     def rewind() -> Outcome:
-        for partition, offset in dispatch.put_window_back():
+        for partition, offset in queue.put_window_back():
             positions[partition].owed.add(offset)
         for partition in starts.keys() & positions.keys():
             position, start = positions[partition], starts[partition]
@@ -81,7 +82,7 @@ async def replay(
 
 
 async def replay_letters(
-    context: Context, dispatch: Dispatch, id_: str, action: ReplayLetters
+    context: Context, queue: DeliveryQueue, id_: str, action: ReplayLetters
 ) -> Effect:
     kept = await context.letters.batch(action.ids)
     if kept and not any(each.letter.message for each in kept):
@@ -92,8 +93,8 @@ async def replay_letters(
     def park() -> Outcome:
         taken: list[Kept] = []
         for each in kept:
-            if each.letter.message and not dispatch.at_parked_limit():
-                dispatch.admit(
+            if each.letter.message and not queue.at_parked_limit():
+                queue.admit(
                     msgspec.structs.replace(each.letter.message, body=each.body, replay=id_), None
                 )
                 taken.append(each)

@@ -3,7 +3,7 @@
 from http import HTTPStatus
 
 from bridge.delivery.kind import Answer
-from bridge.delivery.queue import Dispatch
+from bridge.delivery.queue import DeliveryQueue
 from bridge.task import PAUSED_BY_OPERATOR, RUNNING, Condition
 
 _GONE = Condition(
@@ -21,15 +21,15 @@ _DOWN = "Repair the receiver. Its events wait, and delivery resumes by itself."
 _WAITING = "Nothing: it waits as long as the receiver asks."
 
 
-def condition_of(dispatch: Dispatch, failure: Answer | None, now: float) -> Condition:
+def condition_of(queue: DeliveryQueue, failure: Answer | None, now: float) -> Condition:
     error = str(failure or "")
-    if dispatch.paused:
+    if queue.paused:
         return PAUSED_BY_OPERATOR
-    if dispatch.gone:
+    if queue.gone:
         return _GONE
-    limited = dispatch.breaker.down and failure and failure.status == HTTPStatus.TOO_MANY_REQUESTS
-    if dispatch.breaker.confirmed_down and not limited:
+    limited = queue.breaker.down and failure and failure.status == HTTPStatus.TOO_MANY_REQUESTS
+    if queue.breaker.confirmed_down and not limited:
         return Condition("down", "operator", _DOWN, error)
-    if limited or dispatch.breaker.held_until > now:
+    if limited or queue.breaker.held_until > now:
         return Condition("rate_limited", None, _WAITING, error)
-    return _PARKED_LIMIT if dispatch.at_parked_limit() else RUNNING
+    return _PARKED_LIMIT if queue.at_parked_limit() else RUNNING

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Literal
 
 from bridge.delivery.backlog import Unread
-from bridge.delivery.queue import Dispatch
+from bridge.delivery.queue import DeliveryQueue
 from bridge.delivery.state import EndpointState, Position
 from bridge.events import GAP, Message, endpoint_source, own_event, to_message
 from bridge.filters import Filter
@@ -29,19 +29,19 @@ class Follower:
         topics: Collection[str],
         filter_: Filter,
         state: EndpointState,
-        dispatch: Dispatch,
+        queue: DeliveryQueue,
         moved: Callable[[], None],
     ) -> None:
         # `owed` here is what the last run left in its window, until it has been read again.
         self.positions = {position.partition: position for position in state.positions}
         self.unread = Unread(context.store.log, self.positions, self._message)
-        self.room = asyncio.Event()  # set it when the dispatch may have room again
+        self.room = asyncio.Event()  # set it when the queue may have room again
         self.behind = False  # waiting for room
         self._context = context
         self._topics = topics
         self._filter = filter_
         self._since = state.since
-        self._dispatch = dispatch
+        self._queue = queue
         self._moved = moved
         self._gaps = context.metrics.endpoint_gaps.labels(context.id.name)
 
@@ -64,7 +64,7 @@ class Follower:
         if not located:
             return None
         needs = {partition: each.first_needed for partition, each in self.positions.items()}
-        for partition, offset in self._dispatch.window:
+        for partition, offset in self._queue.window:
             needs[partition] = min(needs[partition], offset)
         return needs
 
@@ -124,15 +124,15 @@ class Follower:
                     await self._hand_over(chunk, position)
 
     async def _hand_over(self, chunk: Chunk, position: Position) -> None:
-        partition, dispatch = chunk.partition, self._dispatch
+        partition, queue = chunk.partition, self._queue
         for entry in chunk.entries:
             offset = entry.offset
             if offset < position.next and offset not in position.owed:
                 continue
             if message := self._message(position, entry):
-                if not dispatch.has_room():
+                if not queue.has_room():
                     await self._wait_for_room()
-                dispatch.admit(message, (partition, offset))
+                queue.admit(message, (partition, offset))
             if offset < position.next:
                 position.owed.remove(offset)
             else:
@@ -143,7 +143,7 @@ class Follower:
         self._moved()
 
     async def _wait_for_room(self) -> None:
-        while not self._dispatch.has_room():
+        while not self._queue.has_room():
             self._moved()
             self.room.clear()
             self.behind = True
@@ -160,11 +160,11 @@ class Follower:
         name, (topic, number) = self._context.id.name, position.partition
         data = {"endpoint": name, "reason": reason, "topic": topic}
         gap = own_event(GAP, data, data, number, position.first_needed, repr(position.last))
-        self._dispatch.park_window()  # its places may be gone from the log, or mean other events
+        self._queue.park_window()  # its places may be gone from the log, or mean other events
         message = Message(
             gap.id.decode(), GAP, endpoint_source(name), None, None, time.time(), gap.body
         )
-        self._dispatch.admit(message, None)
+        self._queue.admit(message, None)
         if reason == "retention":
             position.owed = {offset for offset in position.owed if offset >= first}
             position.next = max(position.next, first)

@@ -19,14 +19,14 @@ from bridge.tls import TlsError, client_context
 
 LONGEST_RETRY_AFTER = 3_600.0
 
-Outcome = Literal[
+AttemptOutcome = Literal[
     "delivered",
     "rejected",  # the receiver answered, and would not take this message
     "unavailable",  # looks like an outage: no answer, 429, 502, 503 or 504
     "gone",  # 410: the receiver asks for nothing more
     "hopeless",  # no further try can help, or one would do harm
 ]
-_OUTCOMES: dict[int, Outcome] = {
+_OUTCOMES: dict[int, AttemptOutcome] = {
     410: "gone",
     429: "unavailable",
     502: "unavailable",
@@ -36,7 +36,7 @@ _OUTCOMES: dict[int, Outcome] = {
 
 
 class Answer(msgspec.Struct, frozen=True, gc=False):
-    outcome: Outcome
+    outcome: AttemptOutcome
     status: int | None = None
     text: str = ""  # the start of a failure's body, or what went wrong. Never a secret
     retry_after: float | None = None
@@ -50,7 +50,7 @@ class Sender(Protocol):
         """One attempt. Each of its requests has a deadline."""
 
 
-class Carrier(Protocol):
+class EndpointKind(Protocol):
     """What makes one kind of endpoint. It exists as long as its task, running or not."""
 
     def open(self) -> AbstractAsyncContextManager[Sender]:

@@ -13,7 +13,7 @@ from typing import assert_never
 from bridge import config
 from bridge.backoff import jittered
 from bridge.delivery.breaker import MANY, Breaker
-from bridge.delivery.delivery import Delivery, Place
+from bridge.delivery.delivery import Delivery, RecordAddress
 from bridge.delivery.kind import Answer
 from bridge.delivery.lanes import Lanes
 from bridge.events import Message
@@ -34,11 +34,14 @@ class Changes:
     dead: list[Delivery] = field(default_factory=list)
 
 
-class Dispatch:
+class DeliveryQueue:
     def __init__(
-        self, endpoint: config.Delivery, parked: Iterable[Delivery] = (), one_lane: bool = False
+        self,
+        endpoint: config.EndpointSettings,
+        parked: Iterable[Delivery] = (),
+        one_lane: bool = False,
     ) -> None:
-        self.window: dict[Place, Delivery] = {}
+        self.window: dict[RecordAddress, Delivery] = {}
         self.window_size = max(WINDOW_EVENTS, 4 * endpoint.concurrency)
         self.parked: dict[int, Delivery] = {}
         self.in_flight = 0
@@ -69,7 +72,7 @@ class Dispatch:
     def at_parked_limit(self) -> bool:
         return len(self.parked) >= PARKED_EVENTS or self._parked_bytes >= PARKED_BYTES
 
-    def admit(self, message: Message, place: Place | None) -> None:
+    def admit(self, message: Message, place: RecordAddress | None) -> None:
         """A message with no place in the log is parked at once."""
         delivery = Delivery(message)
         first = self._line_up(delivery)
@@ -124,7 +127,7 @@ class Dispatch:
 
     # The next three leave the lanes as they are: only a checkpoint may follow them.
 
-    def hurry(self) -> int:
+    def make_retries_due(self) -> int:
         """Make every retry due. Returns how many there are."""
         waiting = {number: each for number, each in self.parked.items() if each.due}
         for delivery in waiting.values():
@@ -137,7 +140,7 @@ class Dispatch:
         self._changes.dead.append(delivery)
         self._forget(delivery)
 
-    def put_window_back(self) -> list[Place]:
+    def put_window_back(self) -> list[RecordAddress]:
         places = list(self.window)
         self.window.clear()
         return places

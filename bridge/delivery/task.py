@@ -21,14 +21,14 @@ from bridge.commands import (
     refused,
 )
 from bridge.concurrency import within
-from bridge.config import Delivery
+from bridge.config import EndpointSettings
 from bridge.delivery import commands
 from bridge.delivery.checkpoint import Checkpoints
 from bridge.delivery.conditions import condition_of
 from bridge.delivery.follower import Follower
-from bridge.delivery.kind import Answer, Carrier
-from bridge.delivery.queue import Dispatch
-from bridge.delivery.send_loop import Attempt, Courier
+from bridge.delivery.kind import Answer, EndpointKind
+from bridge.delivery.queue import DeliveryQueue
+from bridge.delivery.send_loop import Attempt, SendLoop
 from bridge.delivery.state import KEY, load, load_parked
 from bridge.filters import Filter
 from bridge.task import CLAIMS, PAUSED, Commit, Condition, Context, RecentAttempt, TaskId
@@ -50,8 +50,8 @@ class EndpointTask:
     def __init__(
         self,
         context: Context,
-        endpoint: Delivery,
-        carrier: Carrier,
+        endpoint: EndpointSettings,
+        kind: EndpointKind,
         sources: Sources,
         named_at: float,
         recent: deque[Attempt],
@@ -59,57 +59,57 @@ class EndpointTask:
     ) -> None:
         self._context = context
         self._endpoint = endpoint
-        self._carrier = carrier
+        self._kind = kind
         self._recent = recent
         self._on_attempt = on_attempt
         self._is_new = KEY not in context.state
         self._state = load(context.state, endpoint.start, named_at)
-        self._dispatch = Dispatch(endpoint, load_parked(context.state), sources.one_lane)
-        self._dispatch.gone, self._dispatch.paused = self._state.gone, PAUSED in context.state
-        self._dispatch.breaker.held_until = self._state.held_until
+        self._queue = DeliveryQueue(endpoint, load_parked(context.state), sources.one_lane)
+        self._queue.gone, self._queue.paused = self._state.gone, PAUSED in context.state
+        self._queue.breaker.held_until = self._state.held_until
         self._follower = Follower(
-            context, sources.topics, self._filter(), self._state, self._dispatch, self._moved
+            context, sources.topics, self._filter(), self._state, self._queue, self._moved
         )
         self._changed = asyncio.Event()
         self._last_failure: Answer | None = None
-        self._courier: Courier | None = None
+        self._send_loop: SendLoop | None = None
         self._checkpoints: Checkpoints | None = None
 
     async def run(self) -> None:
         context = self._context
         self._checkpoints = await self._begin()
-        async with self._carrier.open() as sender, asyncio.TaskGroup() as group:
-            self._courier = Courier(context, self._dispatch, sender, group, self._settled)
+        async with self._kind.open() as sender, asyncio.TaskGroup() as group:
+            self._send_loop = SendLoop(context, self._queue, sender, group, self._settled)
             try:
                 group.create_task(self._keep_committing(), name=f"{context.id} commits")
                 group.create_task(self._keep_counting(), name=f"{context.id} backlog")
                 await self._follower.run()
             finally:
-                self._courier.stop()
+                self._send_loop.stop()
 
     async def drain(self) -> None:
-        if self._courier:
-            self._courier.stop()
-            await within(DRAIN_SECONDS, self._courier.idle.wait())
+        if self._send_loop:
+            self._send_loop.stop()
+            await within(DRAIN_SECONDS, self._send_loop.idle.wait())
             self._checkpoint()
 
-    async def obey(self, command_id: str, action: TaskAction) -> Effect:
-        context, dispatch, name = self._context, self._dispatch, self._context.id.name
+    async def apply_command(self, command_id: str, action: TaskAction) -> Effect:
+        context, queue, name = self._context, self._queue, self._context.id.name
         self._checkpoints = self._checkpoints or await self._begin()
         effect: Effect
         match action:
             case Skip():
-                effect = partial(commands.skip, name, dispatch, action)
+                effect = partial(commands.skip, name, queue, action)
             case Replay():
                 positions = self._follower.positions
-                effect = await commands.replay(context, dispatch, positions, command_id, action)
+                effect = await commands.replay(context, queue, positions, command_id, action)
             case ReplayLetters():
-                effect = await commands.replay_letters(context, dispatch, command_id, action)
+                effect = await commands.replay_letters(context, queue, command_id, action)
             case Snapshot():
                 return refused("That is for feeds.")
             case _:
                 remedy = commands.resume if isinstance(action, Resume) else commands.retry
-                effect = partial(remedy, name, dispatch)
+                effect = partial(remedy, name, queue)
 
         def with_checkpoint() -> Outcome:
             outcome = effect()
@@ -127,25 +127,25 @@ class EndpointTask:
         ]
 
     def condition(self) -> Condition:
-        if not self._courier:
+        if not self._send_loop:
             return self._context.condition
-        own = None if self._dispatch.paused else self._carrier.condition()
-        return own or condition_of(self._dispatch, self._last_failure, time.time())
+        own = None if self._queue.paused else self._kind.condition()
+        return own or condition_of(self._queue, self._last_failure, time.time())
 
     def figures(self) -> dict[str, float]:
-        dispatch, oldest = self._dispatch, self._dispatch.oldest()
+        queue, oldest = self._queue, self._queue.oldest()
         return {
-            **self._carrier.figures(),
+            **self._kind.figures(),
             "backlog_events": self._backlog(),
             "oldest_event_age_seconds": max(0.0, time.time() - oldest) if oldest else 0.0,
-            "in_flight_requests": dispatch.in_flight,
-            "parked_events": len(dispatch.parked),
+            "in_flight_requests": queue.in_flight,
+            "parked_events": len(queue.parked),
             "replaying": int(any(each.rerun for each in self._follower.positions.values())),
         }
 
     def _filter(self) -> Filter:
         named, state = self._endpoint.feeds, self._state
-        is_configured = self._context.survey.is_configured
+        is_configured = self._context.rename_guard.is_configured
 
         def is_former(feed: str) -> bool:
             return feed in state.feeds and not is_configured(TaskId("feed", feed))
@@ -155,14 +155,14 @@ class EndpointTask:
 
     async def _begin(self) -> Checkpoints:
         """Commit what "now" means before anything else, so that a restart cannot move it."""
-        context, claims = self._context, self._carrier.claims()
+        context, claims = self._context, self._kind.claims()
         if self._is_new:
-            await context.survey.ensure_new(context.id, claims)
+            await context.rename_guard.ensure_new(context.id, claims)
         state = {KEY: self._state, CLAIMS: claims}
         await context.commit(Commit(state={k: msgspec.json.encode(v) for k, v in state.items()}))
         state_topic = await context.store.topic(context.topics.state)
         letters = await context.store.topic(context.topics.dead_letters)
-        return Checkpoints(context, self._state, self._carrier, state_topic, letters)
+        return Checkpoints(context, self._state, self._kind, state_topic, letters)
 
     async def _keep_committing(self) -> None:
         while True:
@@ -184,25 +184,23 @@ class EndpointTask:
                 await self._follower.unread.count()
 
     def _backlog(self) -> int:
-        return (
-            self._follower.unread.total() + len(self._dispatch.window) + len(self._dispatch.parked)
-        )
+        return self._follower.unread.total() + len(self._queue.window) + len(self._queue.parked)
 
     def _checkpoint(self) -> None:
         assert self._checkpoints is not None
-        self._checkpoints.queue(self._dispatch, self._follower)
+        self._checkpoints.queue(self._queue, self._follower)
 
     def _moved(self) -> None:
         self._changed.set()
-        if self._courier:
-            self._courier.pump()
+        if self._send_loop:
+            self._send_loop.pump()
 
     def _settled(self, attempt: Attempt) -> None:
-        dispatch = self._dispatch
+        queue = self._queue
         failed = attempt.answer.outcome != "delivered"
         if failed:
             self._last_failure = attempt.answer
-        if failed or len(dispatch.window) <= dispatch.window_size - REFILL:
+        if failed or len(queue.window) <= queue.window_size - REFILL:
             self._follower.room.set()
         self._changed.set()
         self._recent.append(attempt)

@@ -34,9 +34,9 @@ async def place(context: Context, feed: Feed) -> tuple[FeedState, GapReason | No
 
 
 async def _first_state(context: Context, feed: Feed, partition: int) -> FeedState:
-    await context.survey.ensure_new(context.id, claims_of(feed))
-    if last := await context.survey.published_before_forgetting(context.id):
+    await context.rename_guard.ensure_new(context.id, claims_of(feed))
+    if last := await context.rename_guard.published_before_forgetting(context.id):
         return FeedState(feed.topic, last.partition, last.sequence, opening_gap="forgotten")
-    if last := await context.survey.published_before_state(feed.topic, feed.name):
+    if last := await context.rename_guard.published_before_state(feed.topic, feed.name):
         return FeedState(feed.topic, last.partition, last.sequence, opening_gap="state_lost")
     return FeedState(feed.topic, partition)

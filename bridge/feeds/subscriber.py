@@ -52,7 +52,7 @@ class Subscriber:
         feed = self._feed
         if feed.subscription_id:
             claim = subscription_claim(feed.subscription_id)
-            await self._context.survey.ensure_alone(self._context.id, claim)
+            await self._context.rename_guard.ensure_alone(self._context.id, claim)
             self._state.next = Subscription(feed.subscription_id)
         else:
             body = subscription_request(feed.event_types)

@@ -57,7 +57,7 @@ class FeedTask:
             self._snapshots = Snapshots(context, feed, client, publisher)
             await race(poller.keep_polling(poll_wait), self._snapshots.run())
 
-    async def obey(self, command_id: str, action: TaskAction) -> Effect:
+    async def apply_command(self, command_id: str, action: TaskAction) -> Effect:
         context = self._context
         match action:
             case Resume():

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from bridge.concurrency import within
 from bridge.events import Record
 from bridge.metrics import Metrics
-from bridge.runtime.commit_failures import Suspects
+from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.state import States, to_record
 from bridge.store.seam import Partition, Shard, StoreError
 from bridge.task import Commit, TaskId
@@ -38,7 +38,7 @@ class Committer:
         shard: Shard,
         state: Partition,
         states: States,
-        suspects: Suspects,
+        commit_failures: CommitFailures,
         metrics: Metrics,
         is_owner: Callable[[], bool],
     ) -> None:
@@ -46,7 +46,7 @@ class Committer:
         self._shard = shard
         self._state_partition = state
         self._states = states
-        self._suspects = suspects
+        self._commit_failures = commit_failures
         self._metrics = metrics
         self._queue: deque[_Queued] = deque()
         self._queued_bytes = self._hurried_bytes = self._durable_bytes = 0  # these only grow
@@ -121,7 +121,7 @@ class Committer:
 
     def _take(self) -> list[_Queued]:
         taken = [first := self._queue.popleft()]
-        size, alone = first.size, self._suspects.commits_alone
+        size, alone = first.size, self._commit_failures.commits_alone
         while self._queue:
             task, joined = self._queue[0].task, self._queue[0].joined
             apart = task != first.task and (alone(task) or alone(first.task))
@@ -149,10 +149,10 @@ class Committer:
             try:
                 await self._shard.commit(records)
             except StoreError as error:
-                self._suspects.failed(written, error, time.monotonic())
+                self._commit_failures.failed(written, error, time.monotonic())
                 raise
             self._metrics.commit_duration.observe(time.monotonic() - started)
-            self._suspects.succeeded(written)
+            self._commit_failures.succeeded(written)
 
         for _, commit, size, _ in taken:
             self._durable_bytes += size

@@ -13,7 +13,7 @@ from bridge.runtime import moves
 from bridge.runtime.committer import Committer
 from bridge.runtime.inbox import to_record
 from bridge.runtime.state import SHARD
-from bridge.runtime.task_set import Crew, Shared
+from bridge.runtime.task_set import ReplicaServices, TaskSet
 from bridge.store.seam import StoreError
 from bridge.task import MOVING, PAUSED, Blocked, Commit, TaskId
 
@@ -23,15 +23,17 @@ log = structlog.get_logger()
 
 
 class Executor:
-    def __init__(self, shard: int, shared: Shared, committer: Committer, crew: Crew) -> None:
+    def __init__(
+        self, shard: int, services: ReplicaServices, committer: Committer, task_set: TaskSet
+    ) -> None:
         self._shard = shard
-        self._shared = shared
+        self._services = services
         self._committer = committer
-        self._crew = crew
+        self._task_set = task_set
 
     def next_command(self) -> Command | None:
         state = self._committer.state_of(SHARD)
-        ours = (each for each in self._shared.inbox.waiting() if each.home.shard == self._shard)
+        ours = (each for each in self._services.inbox.waiting() if each.home.shard == self._shard)
         return next((each for each in ours if _DONE + each.step not in state), None)
 
     async def execute(self, command: Command) -> None:
@@ -47,22 +49,22 @@ class Executor:
         with self._committer.together():
             end = step()
             answer = to_record(Result(command.id, end) if isinstance(end, Outcome) else end)
-            commit = Commit({self._shared.inbox.partition: [answer]}, self._remember(command))
+            commit = Commit({self._services.inbox.partition: [answer]}, self._remember(command))
             self._committer.queue(SHARD, commit)
         await self._committer.flush()
-        self._shared.survey.invalidate()
+        self._services.rename_guard.invalidate()
         if isinstance(end, Outcome):
             action = type(command.action).__name__
             log.info("command", task=str(command.home.task), action=action, result=end.message)
 
     async def _prepare(self, command: Command) -> moves.Step:
-        shared, task_id, action = self._shared, command.home.task, command.action
+        services, task_id, action = self._services, command.home.task, command.action
         if isinstance(action, commands.DiscardLetters):
             return await self._discard(action)
-        task = await self._crew.suspend(task_id)
+        task = await self._task_set.suspend(task_id)
         match action:
             case commands.MoveOut() | commands.MoveIn() | commands.MoveEnd():
-                store, topic = shared.store, shared.topics.state
+                store, topic = services.store, services.topics.state
                 return await moves.prepare(command, action, self._committer, store.log, topic)
             case commands.Forget():
                 return self._forget(task_id)
@@ -72,13 +74,13 @@ class Executor:
                 return self._setting(task_id, {PAUSED: b"1"}, done(f"{task_id.name} is paused."))
         if task is None:
             return refused(f"The replica that owns {task_id.name} does not have it in its file.")
-        effect = await task().obey(command.id, action)
+        effect = await task().apply_command(command.id, action)
         if isinstance(action, commands.Resume):
             return self._setting(task_id, {PAUSED: None}, effect)
         return effect
 
     async def _discard(self, action: commands.DiscardLetters) -> commands.Effect:
-        letters = self._shared.letters
+        letters = self._services.letters
         await letters.catch_up()
         kept = [each async for each in letters.load(action.ids, bodies=False)]
 

@@ -18,9 +18,9 @@ from bridge.runtime import status
 from bridge.runtime.host import ShardHost
 from bridge.runtime.inbox import Inbox
 from bridge.runtime.plans import OnAttempt, Plan, plans_of
-from bridge.runtime.rename_guard import StoreSurvey
+from bridge.runtime.rename_guard import StoreRenameGuard
 from bridge.runtime.state import NewerFormat
-from bridge.runtime.task_set import Shared
+from bridge.runtime.task_set import ReplicaServices
 from bridge.store import open_store
 from bridge.store.scan import follow
 from bridge.store.seam import Refused, StoreError
@@ -37,7 +37,7 @@ class Gateway:
         self.config = config
         self.board = status.Board()
         self.metrics = metrics = Metrics()
-        self.shared: Shared | None = None  # once the store has been reached
+        self.services: ReplicaServices | None = None  # once the store has been reached
         self.pull_feeds: PullFeeds | None = None  # likewise
         self._on_attempt = on_attempt
         self.plans: dict[TaskId, Plan] = {}
@@ -95,18 +95,18 @@ class Gateway:
                 log.warning("waiting for the store", error=str(cause))
                 await race(asyncio.sleep(WAIT_FOR_STORE.after(failures)), stop.wait())
             finally:
-                self._host = self.shared = self.pull_feeds = None
+                self._host = self.services = self.pull_feeds = None
 
     async def _with_store(self, replica: str) -> None:
         async with open_store(self.config) as store, aclosing(Pools()) as pools:
             await store.prepare()
             topics, log = self.config.own_topics, store.log
-            self.shared = shared = Shared(
+            self.services = services = ReplicaServices(
                 replica=replica,
                 store=store,
                 ownership=store.ownership(replica),
                 topics=topics,
-                survey=StoreSurvey(store, topics, lambda task: task in self.plans),
+                rename_guard=StoreRenameGuard(store, topics, lambda task: task in self.plans),
                 letters=LetterIndex(log, topics.dead_letters),
                 inbox=Inbox(store, topics.commands),
                 pools=pools,
@@ -117,16 +117,16 @@ class Gateway:
             self.pull_feeds.configure(self.config)
             await race(
                 self.pull_feeds.tail.run(),
-                self._host_shards(shared),
+                self._host_shards(services),
                 follow(log, topics.status, self.board.note),
-                follow(log, topics.commands, shared.inbox.note),
-                follow(log, topics.dead_letters, shared.letters.note),
+                follow(log, topics.commands, services.inbox.note),
+                follow(log, topics.dead_letters, services.letters.note),
             )
 
-    async def _host_shards(self, shared: Shared) -> None:
+    async def _host_shards(self, services: ReplicaServices) -> None:
         async with asyncio.TaskGroup() as group:
-            self._host = host = ShardHost(shared, group)
-            shared.inbox.on_change = host.commands_changed
+            self._host = host = ShardHost(services, group)
+            services.inbox.on_change = host.commands_changed
             host.plan(self.plans)
             try:
                 await host.run()

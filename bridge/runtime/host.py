@@ -9,16 +9,16 @@ import structlog
 from bridge.runtime.plans import Plan, shard_of
 from bridge.runtime.shard import ShardRunner
 from bridge.runtime.status import TaskStatus
-from bridge.runtime.task_set import Shared
+from bridge.runtime.task_set import ReplicaServices
 from bridge.task import TaskId
 
 log = structlog.get_logger()
 
 
 class ShardHost:
-    def __init__(self, shared: Shared, group: asyncio.TaskGroup) -> None:
+    def __init__(self, services: ReplicaServices, group: asyncio.TaskGroup) -> None:
         self.joined = False  # it has been told what it owns, even if that is nothing
-        self._shared = shared
+        self._services = services
         self._group = group
         self._owned: Set[int] = frozenset()
         self._leaving = False
@@ -26,7 +26,7 @@ class ShardHost:
         self._running: dict[int, tuple[ShardRunner, asyncio.Task[None]]] = {}
 
     def plan(self, plans: Mapping[TaskId, Plan]) -> None:
-        store = self._shared.store
+        store = self._services.store
         before = {task for tasks in self._plans.values() for task in tasks}
         for task in before ^ plans.keys():
             if task.kind == "endpoint":  # a new one needs everything until it says where it is
@@ -35,11 +35,11 @@ class ShardHost:
         for task, plan in plans.items():
             by_shard[shard_of(plan.home, store.shard_count)][task] = plan
         self._plans = dict(by_shard)
-        self._shared.survey.invalidate()  # a task that has left the file may have been renamed
+        self._services.rename_guard.invalidate()  # a task that has left may have been renamed
         self._reconcile()
 
     def commands_changed(self) -> None:
-        self._shared.survey.invalidate()
+        self._services.rename_guard.invalidate()
         self._reconcile()
 
     def busy(self) -> Set[int]:
@@ -65,7 +65,7 @@ class ShardHost:
     async def run(self) -> None:
         """Take part in the ownership of shards until cancelled."""
         try:
-            await self._shared.ownership.run(self)
+            await self._services.ownership.run(self)
         finally:
             self.abandon()
 
@@ -76,7 +76,7 @@ class ShardHost:
 
     def is_healthy(self) -> bool:
         failing = any(runner.failure for runner, _ in self._running.values())
-        return self._shared.ownership.holds() and not failing
+        return self._services.ownership.holds() and not failing
 
     def shard_count(self) -> int:
         return len(self._running)
@@ -86,14 +86,14 @@ class ShardHost:
             yield from runner.statuses()
 
     def _reconcile(self) -> None:
-        wanted = self._owned & {*self._plans, *self._shared.inbox.shards()}
+        wanted = self._owned & {*self._plans, *self._services.inbox.shards()}
         for number, (runner, _) in self._running.items():
             if number in wanted:
                 runner.replan(self._plans.get(number, {}))
             else:
                 runner.stop()
         for number in wanted - self._running.keys():
-            runner = ShardRunner(number, self._plans.get(number, {}), self._shared)
+            runner = ShardRunner(number, self._plans.get(number, {}), self._services)
             task = self._group.create_task(runner.run(), name=f"shard {number}")
             task.add_done_callback(self._ended)
             self._running[number] = runner, task

@@ -12,7 +12,7 @@ from bridge.commands import Action, Command, Home, Outcome, TaskId
 from bridge.config.values import NAME
 from bridge.runtime.gateway import Gateway
 from bridge.runtime.plans import shard_of
-from bridge.runtime.task_set import Shared
+from bridge.runtime.task_set import ReplicaServices
 from bridge.store.seam import Unavailable
 
 EXPIRY_SECONDS = 300.0  # a command that no owner has taken by then is dropped
@@ -31,10 +31,10 @@ class Receipt(msgspec.Struct, frozen=True):
     outcome: Outcome | None  # None while it is still queued
 
 
-def connected(gateway: Gateway) -> Shared:
-    if gateway.shared is None:
+def connected(gateway: Gateway) -> ReplicaServices:
+    if gateway.services is None:
         raise Unavailable("this replica has not reached its store yet: its log says why")
-    return gateway.shared
+    return gateway.services
 
 
 class Operations:
@@ -42,14 +42,14 @@ class Operations:
 
     def __init__(self, gateway: Gateway, wait: float) -> None:
         self._gateway = gateway
-        self._shared = connected(gateway)
+        self._services = connected(gateway)
         self._wait = wait
 
     async def command(self, task: TaskId, action: commands.TaskAction) -> Receipt:
         return await self._send(self.home_of(task), action)
 
     async def receipt(self, id_: str) -> Receipt:
-        inbox = self._shared.inbox
+        inbox = self._services.inbox
         outcome = await inbox.outcome(id_, self._wait)
         if outcome is None and not inbox.is_waiting(id_):
             raise NotFound("no such command is known: it may have expired before an owner took it")
@@ -68,7 +68,7 @@ class Operations:
         elif old.kind == "feed" or (old in plans and plans[old].home != old):
             target = Home(new, origin.shard)  # ahead of the file: it stays with its account
         else:
-            target = Home(new, shard_of(new, self._shared.store.shard_count))
+            target = Home(new, shard_of(new, self._services.store.shard_count))
         if origin == target:
             raise Conflict(f"{name} has its state where it runs, so there is nothing to move")
         if old != new and old in plans and new in plans:
@@ -76,29 +76,29 @@ class Operations:
         return await self._send(origin, commands.MoveOut(target))
 
     async def replay_letters(
-        self, owner: TaskId, ids: Sequence[str], to: str | None = None
+        self, task: TaskId, ids: Sequence[str], to: str | None = None
     ) -> Receipt:
-        """`to` takes them if their owner was renamed."""
-        action = commands.ReplayLetters(await self._letters(owner, ids))
-        return await self._send(self.home_of(owner._replace(name=to or owner.name)), action)
+        """`to` takes them if their task was renamed."""
+        action = commands.ReplayLetters(await self._letters(task, ids))
+        return await self._send(self.home_of(task._replace(name=to or task.name)), action)
 
-    async def discard_letters(self, owner: TaskId, ids: Sequence[str]) -> Receipt:
-        action = commands.DiscardLetters(await self._letters(owner, ids))
-        shard = self.home_of(owner).shard if owner in self._gateway.plans else 0
-        return await self._send(Home(owner, shard), action)
+    async def discard_letters(self, task: TaskId, ids: Sequence[str]) -> Receipt:
+        action = commands.DiscardLetters(await self._letters(task, ids))
+        shard = self.home_of(task).shard if task in self._gateway.plans else 0
+        return await self._send(Home(task, shard), action)
 
-    async def _letters(self, owner: TaskId, ids: Sequence[str]) -> tuple[str, ...]:
-        letters = self._shared.letters
+    async def _letters(self, task: TaskId, ids: Sequence[str]) -> tuple[str, ...]:
+        letters = self._services.letters
         await letters.catch_up()
         for id_ in ids:
-            if letters.task_of(id_) != str(owner):
-                raise NotFound(f"{owner.kind} {owner.name} has no dead letter {id_}")
+            if letters.task_of(id_) != str(task):
+                raise NotFound(f"{task.kind} {task.name} has no dead letter {id_}")
         return tuple(ids)
 
     def home_of(self, task: TaskId) -> Home:
         """Where the task runs, if any replica's file has it."""
         if plan := self._gateway.plans.get(task):
-            return Home(task, shard_of(plan.home, self._shared.store.shard_count))
+            return Home(task, shard_of(plan.home, self._services.store.shard_count))
         if known := self._gateway.board.fresh(time.time()).get(task):  # in another replica's file
             return Home(task, known[0].shard)
         names = [each.name for each in self._gateway.plans if each.kind == task.kind]
@@ -108,13 +108,13 @@ class Operations:
         raise NotFound(f"there is no {task.kind} of that name{nearest}")
 
     async def _stored(self, task: TaskId) -> Home:
-        self._shared.survey.invalidate()
-        shard = await self._shared.survey.shard_with_state(task)
+        self._services.rename_guard.invalidate()
+        shard = await self._services.rename_guard.shard_with_state(task)
         if shard is None:
             raise NotFound(f"no {task.kind} of that name has any state")
         return Home(task, shard)
 
     async def _send(self, home: Home, action: Action) -> Receipt:
         command = Command(str(uuid.uuid4()), home, action, time.time() + EXPIRY_SECONDS)
-        await self._shared.inbox.post(command)
+        await self._services.inbox.post(command)
         return await self.receipt(command.id)

@@ -6,7 +6,7 @@ from typing import cast
 
 import msgspec
 
-from bridge.commands import Kind, TaskId
+from bridge.commands import TaskId, TaskKind
 from bridge.runtime.gateway import Gateway
 from bridge.task import STARTING, Condition, RecentAttempt
 
@@ -22,7 +22,7 @@ _REMOVED = Condition(
 
 
 class TaskView(msgspec.Struct, frozen=True):
-    kind: Kind
+    kind: TaskKind
     name: str
     condition: Condition
     replica: str | None  # its owner
@@ -47,18 +47,18 @@ def overview(gateway: Gateway) -> list[TaskView]:
         else:
             condition = _UNOWNED if task in unowned else STARTING
             views.append(TaskView(*task, condition, None, None, _letters(gateway, task), []))
-    return [*views, *_former_owners(gateway, {str(task) for task in (*gateway.plans, *fresh)})]
+    return [*views, *_removed_tasks(gateway, {str(task) for task in (*gateway.plans, *fresh)})]
 
 
-def _former_owners(gateway: Gateway, present: Set[str]) -> Iterator[TaskView]:
+def _removed_tasks(gateway: Gateway, present: Set[str]) -> Iterator[TaskView]:
     """Dead letters stay under the name that their task had."""
-    for owner in gateway.shared.letters.owners() if gateway.shared else ():
+    for owner in gateway.services.letters.tasks() if gateway.services else ():
         kind, _, name = owner.partition("/")
         if owner not in present and kind in ("feed", "endpoint"):
-            task = TaskId(cast(Kind, kind), name)
+            task = TaskId(cast(TaskKind, kind), name)
             yield TaskView(*task, _REMOVED, None, None, _letters(gateway, task), [])
 
 
 def _letters(gateway: Gateway, task: TaskId) -> dict[str, float]:
     """Fresher than the owner's last report."""
-    return {"dead_letters": gateway.shared.letters.count(str(task))} if gateway.shared else {}
+    return {"dead_letters": gateway.services.letters.count(str(task))} if gateway.services else {}

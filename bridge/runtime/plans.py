@@ -13,15 +13,15 @@ from dataclasses import dataclass, field
 import msgspec
 
 from bridge.commands import Command, Home, Snapshot
-from bridge.config import AgentEndpoint, Config, Delivery, Endpoint, Feed, Limits
+from bridge.config import AgentEndpoint, Config, Endpoint, EndpointSettings, Feed, Limits
 from bridge.delivery import Attempt, EndpointTask, Sources
-from bridge.delivery.kind import Carrier
+from bridge.delivery.kind import EndpointKind
 from bridge.feeds import FeedTask
 from bridge.http import Pools
-from bridge.outlets.agent import AgentCarrier, Waits
+from bridge.outlets.agent import AgentKind, Waits
 from bridge.outlets.mirror import kind as mirror
 from bridge.outlets.mirror.kind import Mirror, Mirrored
-from bridge.outlets.webhook.kind import WebhookCarrier
+from bridge.outlets.webhook.kind import WebhookKind
 from bridge.runtime.inbox import to_record
 from bridge.store.seam import Partition
 from bridge.task import Commit, Context, Task, TaskId, Writer
@@ -86,29 +86,29 @@ class FeedPlan:
 @dataclass(frozen=True)
 class EndpointPlan:
     home: TaskId
-    endpoint: Delivery
+    endpoint: EndpointSettings
     sources: Sources
     named_at: float = field(compare=False)  # when this replica first saw it: its "now"
 
     def build(self, context: Context, resources: Resources) -> Task:
-        carrier, recent = self.carrier(context, resources), resources.recent[context.id]
+        kind, recent = self.kind(context, resources), resources.recent[context.id]
         return EndpointTask(
             context,
             self.endpoint,
-            carrier,
+            kind,
             self.sources,
             self.named_at,
             recent,
             resources.on_attempt,
         )
 
-    def carrier(self, context: Context, resources: Resources) -> Carrier:
+    def kind(self, context: Context, resources: Resources) -> EndpointKind:
         endpoint = self.endpoint
         if isinstance(endpoint, AgentEndpoint):
             topic = context.topics.events
-            return AgentCarrier(context, endpoint, topic, resources.waits(endpoint))
+            return AgentKind(context, endpoint, topic, resources.waits(endpoint))
         assert isinstance(endpoint, Endpoint)
-        return WebhookCarrier(endpoint)
+        return WebhookKind(endpoint)
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class MirrorPlan(EndpointPlan):
     feeds: tuple[FeedPlan, ...]
     others: tuple[str, ...]
 
-    def carrier(self, context: Context, resources: Resources) -> Carrier:
+    def kind(self, context: Context, resources: Resources) -> EndpointKind:
         names = tuple(plan.feed.name for plan in self.feeds)
         clients = {plan.feed.name: plan.client(context, resources) for plan in self.feeds}
 
@@ -163,7 +163,7 @@ def _mirrors(config: Config, mirroring: Sequence[FeedPlan]) -> Iterator[tuple[Ta
         if others:
             topics.add(config.own_topics.commands)
         # One at a time, so that an older read of a note never overwrites a newer one.
-        delivery = Delivery(
+        delivery = EndpointSettings(
             feeds=tuple(plan.feed.name for plan in feeds),
             event_types=mirror.EVENT_TYPES,
             start="earliest",

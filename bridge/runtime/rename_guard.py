@@ -31,7 +31,7 @@ class _Claims:
     unused: dict[str, TaskId] = field(default_factory=dict)  # claims of unconfigured tasks
 
 
-class StoreSurvey:
+class StoreRenameGuard:
     def __init__(
         self, store: Store, topics: OwnTopics, is_configured: Callable[[TaskId], bool]
     ) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from contextlib import aclosing
 from typing import cast
 
-from bridge.commands import Kind
+from bridge.commands import TaskKind
 from bridge.events import Record
 from bridge.store.scan import scan
 from bridge.store.seam import Extent, Log, Partition, Refused
@@ -70,5 +70,5 @@ def _by_task(values: Mapping[bytes, bytes]) -> States:
     for stored_key, value in values.items():
         match stored_key.decode(errors="replace").split("/", 2):
             case [kind, name, key]:  # the store's own records have no task
-                states.setdefault(TaskId(cast(Kind, kind), name), {})[key] = value
+                states.setdefault(TaskId(cast(TaskKind, kind), name), {})[key] = value
     return states

@@ -11,7 +11,7 @@ from functools import cached_property
 import msgspec
 import structlog
 
-from bridge.commands import Kind
+from bridge.commands import TaskKind
 from bridge.events import Record
 from bridge.store.seam import Chunk
 from bridge.task import Condition, RecentAttempt, TaskId
@@ -22,7 +22,7 @@ _RECORD_BYTES = 64 * 2**10
 
 
 class TaskStatus(msgspec.Struct, frozen=True):
-    kind: Kind
+    kind: TaskKind
     name: str
     condition: Condition
     figures: dict[str, float]

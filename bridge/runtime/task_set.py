@@ -10,10 +10,10 @@ import structlog
 from bridge.http import Pools
 from bridge.log.dead_letters import LetterIndex
 from bridge.metrics import Metrics
-from bridge.runtime.commit_failures import Suspects
+from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.inbox import Inbox
 from bridge.runtime.plans import OnAttempt, Plan, Resources
-from bridge.runtime.rename_guard import StoreSurvey
+from bridge.runtime.rename_guard import StoreRenameGuard
 from bridge.runtime.status import TaskStatus
 from bridge.runtime.worker import Worker
 from bridge.store.seam import Ownership, Store
@@ -24,14 +24,14 @@ TASKS_PER_TURN = 50  # that a shard starts or stops in one turn of the event loo
 
 
 @dataclass(frozen=True)
-class Shared:
+class ReplicaServices:
     """What all shards of a replica have in common."""
 
     replica: str
     store: Store
     ownership: Ownership
     topics: OwnTopics
-    survey: StoreSurvey
+    rename_guard: StoreRenameGuard
     letters: LetterIndex
     inbox: Inbox
     pools: Pools
@@ -39,16 +39,20 @@ class Shared:
     on_attempt: OnAttempt
 
 
-class Crew:
+class TaskSet:
     def __init__(
-        self, shared: Shared, writer: Writer, suspects: Suspects, group: asyncio.TaskGroup
+        self,
+        services: ReplicaServices,
+        writer: Writer,
+        commit_failures: CommitFailures,
+        group: asyncio.TaskGroup,
     ) -> None:
         self.changed = asyncio.Event()  # a task has come, gone or changed its state
-        self._shared = shared
+        self._services = services
         self._writer = writer
-        self._suspects = suspects
+        self._commit_failures = commit_failures
         self._group = group
-        self._resources = Resources(shared.pools, writer, shared.on_attempt)
+        self._resources = Resources(services.pools, writer, services.on_attempt)
         self._workers: dict[TaskId, tuple[Plan, Worker]] = {}
 
     async def follow(self, plans: Mapping[TaskId, Plan]) -> None:
@@ -71,7 +75,7 @@ class Crew:
         worker = self._workers[task][1]
         stopped = await worker.stop()
         del self._workers[task]
-        self._suspects.pardon(task)
+        self._commit_failures.release(task)
         await self._writer.flush()
         return lambda: stopped or worker.build()
 
@@ -79,20 +83,22 @@ class Crew:
         return (worker.status() for _, worker in self._workers.values())
 
     def _start(self, task: TaskId, plan: Plan) -> Worker:
-        shared = self._shared
+        services = self._services
         context = Context(
             id=task,
-            store=shared.store,
-            topics=shared.topics,
+            store=services.store,
+            topics=services.topics,
             writer=self._writer,
-            survey=shared.survey,
-            letters=shared.letters,
-            metrics=shared.metrics,
+            rename_guard=services.rename_guard,
+            letters=services.letters,
+            metrics=services.metrics,
             log=structlog.get_logger().bind(**{task.kind: task.name}),
             on_change=self.changed.set,
         )
         build = partial(plan.build, resources=self._resources)
-        return Worker(context, build, self._suspects, shared.survey.invalidated, self._group)
+        return Worker(
+            context, build, self._commit_failures, services.rename_guard.invalidated, self._group
+        )
 
 
 async def _paced(tasks: Sequence[TaskId]) -> AsyncIterator[TaskId]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from bridge.backoff import Backoff
 from bridge.concurrency import first_cause, race, within
-from bridge.runtime.commit_failures import Suspects
+from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.status import TaskStatus
 from bridge.store.seam import Refused, StoreError
 from bridge.task import MOVING, Blocked, Condition, Context, Task
@@ -21,13 +21,13 @@ class Worker:
         self,
         context: Context,
         build: Callable[[Context], Task],
-        suspects: Suspects,
+        commit_failures: CommitFailures,
         news: asyncio.Event,
         group: asyncio.TaskGroup,
     ) -> None:
         self._context = context
         self._build = build
-        self._suspects = suspects
+        self._commit_failures = commit_failures
         self._news = news  # of a command that may have unblocked it
         self._task: Task | None = None
         self._running = group.create_task(self._supervise(), name=str(context.id))
@@ -56,9 +56,9 @@ class Worker:
 
     async def _supervise(self) -> None:
         context, failures = self._context, 0
-        if sentence := self._suspects.sentence(context.id, time.monotonic()):
-            context.report(_blocked(f"its commits fail: {sentence.reason}"))
-            await asyncio.sleep(sentence.until - time.monotonic())
+        if quarantine := self._commit_failures.quarantine(context.id, time.monotonic()):
+            context.report(_blocked(f"its commits fail: {quarantine.reason}"))
+            await asyncio.sleep(quarantine.until - time.monotonic())
         while True:
             started = time.monotonic()
             condition = await self._run_once()

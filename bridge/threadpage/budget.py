@@ -25,7 +25,7 @@ UNWATCHED_SECONDS = 8  # how long a feed should go without a poll when feeds sha
 TRICKLE_SECONDS = 15.0
 
 
-class Kind(IntEnum):
+class CallKind(IntEnum):
     READ = auto()
     WAIT = auto()  # a long poll
     WRITE = auto()
@@ -34,7 +34,7 @@ class Kind(IntEnum):
 
 class Call(NamedTuple):
     token: str  # its fingerprint
-    kind: Kind
+    kind: CallKind
 
 
 class Scope(NamedTuple):
@@ -69,27 +69,27 @@ class Budget:
         self._paces: dict[Scope, Pace] = {}
         self._paces_of = cache(lambda call: [self._pace(scope) for scope in scopes_of(call)])
         self._running = 0
-        self._running_of = dict.fromkeys(Kind, 0)
+        self._running_of = dict.fromkeys(CallKind, 0)
         self._trickle_at = now + TRICKLE_SECONDS
 
     def has_slot(self, call: Call) -> bool:
-        if call.kind is Kind.WAIT and self._running_of[call.kind] >= self._waiting_slots():
+        if call.kind is CallKind.WAIT and self._running_of[call.kind] >= self._waiting_slots():
             return False
-        if call.kind is Kind.BACKGROUND and self._running_of[call.kind]:
+        if call.kind is CallKind.BACKGROUND and self._running_of[call.kind]:
             return False
         return self._running < self.limits.calls_at_once
 
     def ready_at(self, call: Call) -> float:
         paces = self._paces_of(call)
         ready_at = max([pace.ready_at for pace in paces])
-        if call.kind is not Kind.BACKGROUND:
+        if call.kind is not CallKind.BACKGROUND:
             return ready_at
         return max(ready_at, min(self._trickle_at, max([pace.half_full_at() for pace in paces])))
 
     def start(self, call: Call, now: float) -> None:
         self._running += 1
         self._running_of[call.kind] += 1
-        if call.kind is Kind.BACKGROUND:
+        if call.kind is CallKind.BACKGROUND:
             self._trickle_at = now + TRICKLE_SECONDS
         for pace in self._paces_of(call):
             pace.spend(now)
@@ -129,6 +129,6 @@ class Budget:
 def scopes_of(call: Call) -> Iterator[Scope]:
     yield Scope(None, False)
     yield Scope(call.token, False)
-    if call.kind is Kind.WRITE:
+    if call.kind is CallKind.WRITE:
         yield Scope(None, True)
         yield Scope(call.token, True)

@@ -16,7 +16,7 @@ from yarl import URL
 from bridge.events import fingerprint
 from bridge.http import HttpError, Pools, Response, header_lines
 from bridge.metrics import Metrics
-from bridge.threadpage.budget import Call, Kind, Scope
+from bridge.threadpage.budget import Call, CallKind, Scope
 from bridge.threadpage.failure import INVALID_ANSWER, UNREACHABLE, Failure, parse_failure
 from bridge.threadpage.notes import LIST_LIMIT, ListedNote, ListedThread, Listing, Note, parse_note
 from bridge.threadpage.page import MAX_PAGE_BYTES, Page, parse_page
@@ -65,12 +65,12 @@ class Client:
         self._authorization = header_lines({"Authorization": f"Bearer {token.get_secret_value()}"})
         self._token = token
         self._fingerprint = fingerprint(token.get_secret_value())
-        self._calls = {kind: Call(self._fingerprint, kind) for kind in Kind}
+        self._calls = {kind: Call(self._fingerprint, kind) for kind in CallKind}
 
     async def create_subscription(self, operation_id: str, body: str) -> str | Failure:
         """The subscription's ID. The same operation and body again give the same subscription."""
         return await self._call(
-            Kind.WRITE,
+            CallKind.WRITE,
             "/subscriptions",
             lambda answer, _: msgspec.json.decode(answer, type=_Created).subscription.id,
             headers=header_lines(
@@ -81,7 +81,7 @@ class Client:
 
     async def resume(self, subscription_id: str, operation_id: str) -> Failure | None:
         return await self._call(
-            Kind.WRITE,
+            CallKind.WRITE,
             f"/subscriptions/{_escaped(subscription_id)}/resume",
             lambda *_: None,
             headers=header_lines({"Operation-Id": operation_id}),
@@ -94,7 +94,7 @@ class Client:
         """The page after a cursor or, with none, the current cursor."""
         query = f"?after={_escaped(after)}&wait={wait}" if after else ""
         return await self._call(
-            Kind.WAIT if wait else Kind.READ,
+            CallKind.WAIT if wait else CallKind.READ,
             f"/subscriptions/{_escaped(subscription_id)}/events{query}",
             lambda answer, seconds: Answered(parse_page(answer), early=seconds < wait * 0.9),
             wait=wait,
@@ -109,7 +109,7 @@ class Client:
 
     async def read_note(self, note_id: str) -> Note | Failure:
         route = f"/notes/{_escaped(note_id)}"
-        return await self._call(Kind.BACKGROUND, route, lambda answer, _: parse_note(answer))
+        return await self._call(CallKind.BACKGROUND, route, lambda answer, _: parse_note(answer))
 
     @contextmanager
     def sharing_slots(self) -> Iterator[Callable[[], int]]:
@@ -123,17 +123,17 @@ class Client:
 
     def hold(self) -> Hold | None:
         """Why this token may not read for a good while."""
-        return self._scheduler.long_hold(self._calls[Kind.READ])
+        return self._scheduler.long_hold(self._calls[CallKind.READ])
 
     async def _list(self, route: str, cursor: str | None, shape: type[T]) -> T | Failure:
         route += f"limit={LIST_LIMIT}" + (f"&cursor={_escaped(cursor)}" if cursor else "")
         return await self._call(
-            Kind.BACKGROUND, route, lambda answer, _: msgspec.json.decode(answer, type=shape)
+            CallKind.BACKGROUND, route, lambda answer, _: msgspec.json.decode(answer, type=shape)
         )
 
     async def _call(
         self,
-        kind: Kind,
+        kind: CallKind,
         route: str,
         parse: Callable[[bytes, float], T],
         *,
@@ -171,11 +171,11 @@ class Client:
         self._counter(_outcome(result)).inc()
         return result
 
-    def _start_hold(self, failure: Failure, kind: Kind) -> None:
+    def _start_hold(self, failure: Failure, kind: CallKind) -> None:
         whole_account = failure.scope == "owner" or failure.code == "quota_exhausted"
         scope = Scope(
             token=None if whole_account else self._fingerprint,
-            writes_only=kind is Kind.WRITE and "write" in (failure.reason or ""),
+            writes_only=kind is CallKind.WRITE and "write" in (failure.reason or ""),
         )
         self._scheduler.hold(scope, failure.retry_after or _BUSY_SECONDS, failure.code)
 

@@ -5,7 +5,7 @@ import uuid
 import orjson
 from aiohttp import web
 
-from bridge.outlets.pull import Busy, Expired, Page, PullFeed
+from bridge.outlets.pull import Busy, Expired, PullFeed, ReaderPage
 from bridge.runtime import Gateway
 from bridge.store.seam import StoreError
 
@@ -48,7 +48,7 @@ async def _answer(feed: PullFeed, request: web.Request) -> tuple[str, web.Respon
         return "refused", _error("invalid_request")
     try:
         page = (
-            Page(cursor=await feed.current_cursor())
+            ReaderPage(cursor=await feed.current_cursor())
             if after is None
             else await feed.poll(after, wait)
         )

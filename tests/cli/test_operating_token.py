@@ -8,7 +8,7 @@ import stat
 import pytest
 from aiohttp import web
 
-from bridge.cli.registration import Beacon, lit
+from bridge.cli.registration import Registration, registered
 from dev.stage import fetch
 from tests.cli.test_operating import TOKEN, cli
 from tests.harness import until
@@ -16,7 +16,7 @@ from tests.harness import until
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    """Where the beacons of this test alone are."""
+    """Where the registrations of this test alone are."""
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.delenv("BRIDGE_ADMIN_TOKEN", raising=False)
@@ -26,12 +26,15 @@ def folder(tmp_path, monkeypatch):
 async def test_a_bare_command_finds_the_made_token_until_the_gateway_is_killed(rig, folder):
     async with rig.process("-c", rig.write_config(), "--listen", "127.0.0.1:0") as gateway:
         await until(lambda: "feed running" in gateway.log)
-        (beacon,) = folder.glob("*.json")
-        assert [stat.S_IMODE(each.stat().st_mode) for each in (folder, beacon)] == [0o700, 0o600]
+        (registration,) = folder.glob("*.json")
+        assert [stat.S_IMODE(each.stat().st_mode) for each in (folder, registration)] == [
+            0o700,
+            0o600,
+        ]
         ran = await cli("status", PYTHONPROFILEIMPORTTIME="1")
         assert (ran.code, "notes" in ran.out) == (0, True)
         assert not [each for each in ("pydantic", "aiohttp") if each in ran.err]
-        assert json.loads(beacon.read_text())["token"] not in gateway.log
+        assert json.loads(registration.read_text())["token"] not in gateway.log
         await gateway.end(signal.SIGKILL)
     assert "no gateway of yours runs" in (await cli("status")).err
     assert not list(folder.iterdir())
@@ -78,10 +81,10 @@ async def test_a_found_token_goes_to_its_own_url_alone(folder, aiohttp_server):
         app.router.add_get("/admin/v1/status", redirect)
     servers = [await aiohttp_server(app) for app in apps]
     own, other = (f"http://127.0.0.1:{server.port}" for server in servers)
-    with lit(Beacon(own, None, "made")):
+    with registered(Registration(own, None, "made")):
         assert "token is not known" in (await cli("status", "--url", other)).err
         assert "answered 302" in (await cli("status", http_proxy=other)).err
-        with lit(Beacon(other, None, "another")):
+        with registered(Registration(other, None, "another")):
             several = await cli("status")
     assert (several.code, own in several.err, other in several.err) == (2, True, True)
     assert seen == [(servers[0].port, "Bearer made")]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from bridge.delivery import dispatch
+from bridge.delivery import queue
 from tests.harness import until
 from tests.receiver import hang
 
@@ -133,7 +133,7 @@ async def test_a_rate_limit_paces_requests(rig, receiver):
         await receiver.has(rig.subscription.ledger)
 
 
-@pytest.mark.parametrize(("padding", "most"), [(143, dispatch.WINDOW_EVENTS), (100_000, 84)])
+@pytest.mark.parametrize(("padding", "most"), [(143, queue.WINDOW_EVENTS), (100_000, 84)])
 async def test_reading_pauses_while_the_receiver_answers_429(rig, receiver, padding, most):
     receiver.answer, rig.sim.padding, rig.sim.page_size = 429, padding, 20
     async with rig.running(endpoints={"hook": receiver.endpoint()}) as gateway:
@@ -173,7 +173,7 @@ async def test_other_subjects_are_found_behind_a_window_full_of_a_poisoned_one(r
 
 @pytest.mark.parametrize(("limit", "value"), [("PARKED_EVENTS", 50), ("PARKED_BYTES", 17_000)])
 async def test_parking_is_capped_and_then_reading_stops(rig, receiver, monkeypatch, limit, value):
-    monkeypatch.setattr(dispatch, limit, value)
+    monkeypatch.setattr(queue, limit, value)
     receiver.answer = poisoned("hot")
     async with rig.running(
         endpoints={"hook": receiver.endpoint(retry_schedule=[0.05] * 99)}

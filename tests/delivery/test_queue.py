@@ -13,7 +13,7 @@ from bridge.config import Endpoint
 from bridge.delivery.breaker import MANY
 from bridge.delivery.delivery import Delivery
 from bridge.delivery.kind import Answer
-from bridge.delivery.queue import Dispatch
+from bridge.delivery.queue import DeliveryQueue
 from bridge.events import Message
 from bridge.store.seam import Partition
 from tests.receiver import SECRET
@@ -33,16 +33,16 @@ def message(number, subject=None, feed="a"):
 
 
 def filled(count, **overrides):
-    dispatch = Dispatch(endpoint(**overrides))
+    queue = DeliveryQueue(endpoint(**overrides))
     for number in range(count):
-        dispatch.admit(message(number, f"s{number}"), (LOG, number))
-    return dispatch
+        queue.admit(message(number, f"s{number}"), (LOG, number))
+    return queue
 
 
-def answer_next(dispatch, now, answer):
-    now = max(now, dispatch.ready_at())
-    delivery = dispatch.take(now)
-    dispatch.settle(delivery, answer(delivery) if callable(answer) else answer, now)
+def answer_next(queue, now, answer):
+    now = max(now, queue.ready_at())
+    delivery = queue.take(now)
+    queue.settle(delivery, answer(delivery) if callable(answer) else answer, now)
     return now
 
 
@@ -50,7 +50,7 @@ class Deliveries(RuleBasedStateMachine):
     @initialize(ordering=st.sampled_from(["subject", "feed", "none"]))
     def start(self, ordering):
         self.endpoint = endpoint(ordering=ordering, concurrency=3)
-        self.dispatch = Dispatch(self.endpoint)
+        self.queue = DeliveryQueue(self.endpoint)
         self.now, self.log, self.flying = 1_000.0, [], []
         self.ended, self.dead, self.stored = set(), set(), {}
         self.checkpoint()
@@ -62,67 +62,67 @@ class Deliveries(RuleBasedStateMachine):
     def publish(self, subjects, feed):
         for subject in subjects:
             self.log.append(message(len(self.log), subject, feed))
-            self.dispatch.admit(self.log[-1], (LOG, len(self.log) - 1))
+            self.queue.admit(self.log[-1], (LOG, len(self.log) - 1))
 
     @rule(seconds=st.sampled_from([0, 2, 200]))
     def send(self, seconds):
         self.now += seconds
-        while delivery := self.dispatch.take(self.now):
+        while delivery := self.queue.take(self.now):
             earlier = self.log[: int(delivery.message.id)]
             if lane := self.lane(delivery.message):
                 assert {each.id for each in earlier if self.lane(each) == lane} <= self.ended
             if delivery.spent:
                 assert self.now - delivery.spent[-1].time >= 0.8 * SCHEDULE[len(delivery.spent) - 1]
             self.flying.append(delivery)
-        assert self.dispatch.ready_at() > self.now
+        assert self.queue.ready_at() > self.now
 
     @precondition(lambda self: self.flying)
     @rule(pick=st.integers(0, 2), answer=st.sampled_from([OK, BAD, BAD, AWAY]))
     def answer(self, pick, answer):
         delivery = self.flying.pop(pick % len(self.flying))
-        spent, was_down = len(delivery.spent), self.dispatch.breaker.down
-        self.dispatch.settle(delivery, answer, self.now)
-        if self.dispatch.breaker.down or answer is OK or (was_down and answer is AWAY):
+        spent, was_down = len(delivery.spent), self.queue.breaker.down
+        self.queue.settle(delivery, answer, self.now)
+        if self.queue.breaker.down or answer is OK or (was_down and answer is AWAY):
             assert len(delivery.spent) == spent
         if answer is OK or len(delivery.spent) > len(SCHEDULE):
             self.ended.add(delivery.message.id)
 
     @rule()
     def checkpoint(self):
-        changes = self.dispatch.collect_changes()
+        changes = self.queue.collect_changes()
         for number in changes.released:
             self.stored.pop(number, None)
         for number, each in changes.parked.items():
             self.stored[number] = Delivery(each.message, None, number, each.spent, each.due)
         assert all(len(each.spent) == len(SCHEDULE) + 1 for each in changes.dead)
-        assert self.stored.keys() == self.dispatch.parked.keys()
-        self.owed = {offset for _, offset in self.dispatch.window}
+        assert self.stored.keys() == self.queue.parked.keys()
+        self.owed = {offset for _, offset in self.queue.window}
         self.next, self.durably_ended = len(self.log), set(self.ended)
 
     @rule()
     def crash(self):
         parked = [copy.copy(each) for _, each in sorted(self.stored.items())]
-        self.dispatch, self.flying = Dispatch(self.endpoint, parked), []
+        self.queue, self.flying = DeliveryQueue(self.endpoint, parked), []
         self.ended = set(self.durably_ended)
         for offset, each in enumerate(self.log):
             if offset in self.owed or offset >= self.next:
-                self.dispatch.admit(each, (LOG, offset))
+                self.queue.admit(each, (LOG, offset))
 
     @invariant()
     def each_message_is_owed_once_or_has_ended(self):
-        owed = [*self.dispatch.window.values(), *self.dispatch.parked.values()]
+        owed = [*self.queue.window.values(), *self.queue.parked.values()]
         accounted = Counter([*(each.message.id for each in owed), *self.ended])
         assert accounted == Counter(each.id for each in self.log)
-        assert len(self.flying) == self.dispatch.in_flight <= 3
+        assert len(self.flying) == self.queue.in_flight <= 3
 
     def teardown(self):
         """Whatever happened, a healthy receiver gets all that is owed."""
-        if hasattr(self, "dispatch"):
+        if hasattr(self, "queue"):
             for delivery in self.flying:
-                self.dispatch.settle(delivery, OK, self.now)
-            while self.dispatch.ready_at() < math.inf:
-                self.now = answer_next(self.dispatch, self.now, OK)
-            assert (self.dispatch.window, self.dispatch.parked) == ({}, {})
+                self.queue.settle(delivery, OK, self.now)
+            while self.queue.ready_at() < math.inf:
+                self.now = answer_next(self.queue, self.now, OK)
+            assert (self.queue.window, self.queue.parked) == ({}, {})
 
 
 Deliveries.TestCase.settings = settings(max_examples=150, stateful_step_count=40)
@@ -130,58 +130,58 @@ TestDeliveries = Deliveries.TestCase
 
 
 def test_an_outage_is_probed_one_at_a_time_with_waits_that_grow_to_ten_seconds():
-    dispatch, times = filled(20), [1.0]
+    queue, times = filled(20), [1.0]
     for _ in range(30):
-        times.append(answer_next(dispatch, times[-1], AWAY))
+        times.append(answer_next(queue, times[-1], AWAY))
     assert times[2] == 1.0
     assert 8 <= times[-1] - times[-2] <= 10
-    assert dispatch.take(1e6)
-    assert not dispatch.take(1e6)
-    assert not dispatch.parked
+    assert queue.take(1e6)
+    assert not queue.take(1e6)
+    assert not queue.parked
 
 
 def test_known_bad_events_do_not_make_a_quiet_endpoint_look_down():
-    dispatch, now = filled(4 * MANY, concurrency=1), 1.0
-    while dispatch.ready_at() < math.inf:
-        now = answer_next(dispatch, now, lambda each: OK if int(each.message.id) % 2 else BAD)
-        assert not dispatch.breaker.down
-    assert len(dispatch.collect_changes().dead) == 2 * MANY
+    queue, now = filled(4 * MANY, concurrency=1), 1.0
+    while queue.ready_at() < math.inf:
+        now = answer_next(queue, now, lambda each: OK if int(each.message.id) % 2 else BAD)
+        assert not queue.breaker.down
+    assert len(queue.collect_changes().dead) == 2 * MANY
 
 
 def test_a_slow_success_from_before_an_outage_blames_no_event():
-    dispatch, now, broken = filled(16), 1.0, Answer("rejected", 500)
-    slow, *others = [dispatch.take(now) for _ in range(16)]
+    queue, now, broken = filled(16), 1.0, Answer("rejected", 500)
+    slow, *others = [queue.take(now) for _ in range(16)]
     for delivery in others:
-        dispatch.settle(delivery, broken, now)
-    dispatch.settle(slow, OK, now)
+        queue.settle(delivery, broken, now)
+    queue.settle(slow, OK, now)
     for _ in range(200):
-        now = answer_next(dispatch, now, broken)
-    assert dispatch.breaker.down
-    assert dispatch.collect_changes().dead == []
+        now = answer_next(queue, now, broken)
+    assert queue.breaker.down
+    assert queue.collect_changes().dead == []
 
 
 def test_a_receiver_that_limits_its_rate_costs_no_attempt():
-    dispatch, now = filled(200), 1.0
-    while dispatch.window:
-        now = max(now, dispatch.ready_at())
-        now = answer_next(dispatch, now, OK)
-        for number, delivery in enumerate(list(iter(lambda at=now: dispatch.take(at), None))):
-            dispatch.settle(delivery, Answer("unavailable", 429) if number else OK, now)
-        assert not dispatch.parked
+    queue, now = filled(200), 1.0
+    while queue.window:
+        now = max(now, queue.ready_at())
+        now = answer_next(queue, now, OK)
+        for number, delivery in enumerate(list(iter(lambda at=now: queue.take(at), None))):
+            queue.settle(delivery, Answer("unavailable", 429) if number else OK, now)
+        assert not queue.parked
 
 
 @pytest.mark.parametrize("rate", [0.5, 10, 1_000])
 def test_the_rate_limit_spaces_requests(rate):
-    dispatch, now = filled(101, rate_limit=rate), 1.0
+    queue, now = filled(101, rate_limit=rate), 1.0
     for _ in range(101):
-        now = answer_next(dispatch, now, OK)
+        now = answer_next(queue, now, OK)
     assert now - 1 == pytest.approx(100 / rate, abs=0.011)
 
 
 def test_retries_are_jittered():
-    dispatch = filled(MANY - 1)
+    queue = filled(MANY - 1)
     for _ in range(MANY - 1):
-        answer_next(dispatch, 1.0, BAD)
-    dues = {delivery.due for delivery in dispatch.parked.values()}
+        answer_next(queue, 1.0, BAD)
+    dues = {delivery.due for delivery in queue.parked.values()}
     assert len(dues) == MANY - 1
     assert all(1.8 <= due <= 2 for due in dues)

@@ -24,7 +24,7 @@ def operate(running, wait=30):
 
 async def on_letters(running, verb, task, **options):
     """Replay or discard all of a task's dead letters."""
-    letters = running.gateway.shared.letters
+    letters = running.gateway.services.letters
     await letters.catch_up()
     act = getattr(operate(running), f"{verb}_letters")
     return (await act(task, letters.oldest(str(task), 100), **options)).outcome
@@ -177,7 +177,7 @@ async def test_dead_letters_are_paged_from_the_newest(each_rig):
         for number in range(25):
             each_rig.account.emit_raw(b"[%d]" % number)
         await gateway.reads(25, "feed_dead_letters", feed="notes")
-        letters, before, bodies = gateway.gateway.shared.letters, float("inf"), []
+        letters, before, bodies = gateway.gateway.services.letters, float("inf"), []
         while page := letters.newest(None, before, 10):
             async with aclosing(letters.load(page, bodies=True)) as loaded:
                 kept = [each async for each in loaded]
@@ -302,7 +302,7 @@ async def test_a_forgotten_feed_starts_anew_with_a_gap_and_unblocks_its_successo
 
 
 async def test_a_command_that_meets_a_fault_is_refused_and_ends_no_replica(rig, monkeypatch):
-    monkeypatch.setattr("bridge.feeds.FeedTask.obey", lambda *_: 1 / 0)
+    monkeypatch.setattr("bridge.feeds.FeedTask.apply_command", lambda *_: 1 / 0)
     async with rig.running() as gateway:
         assert "fault of the gateway" in (await do(gateway, NOTES, commands.Retry())).message
         sent = rig.account.emit()

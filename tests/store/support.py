@@ -1,4 +1,4 @@
-"""Shared by the tests of the stores."""
+"""ReplicaServices by the tests of the stores."""
 
 from contextlib import aclosing
 

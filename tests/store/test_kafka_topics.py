@@ -10,8 +10,8 @@ import pytest
 from bridge.config import KafkaConfig
 from bridge.events import Record
 from bridge.store.kafka import diagnose, open_log, open_store
+from bridge.store.kafka.lookup import SharedLookup
 from bridge.store.kafka.plan import plan
-from bridge.store.kafka.shared import SharedLookup
 from bridge.store.seam import Partition, PositionLost, Refused, Unavailable
 from dev.proxy import Api, open_proxy
 from tests.store.support import config_for, keys_of, records

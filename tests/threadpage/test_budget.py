@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from bridge.backoff import Backoff
 from bridge.config import Limits
-from bridge.threadpage.budget import OPENING_CALLS, Budget, Call, Kind
+from bridge.threadpage.budget import OPENING_CALLS, Budget, Call, CallKind
 from bridge.threadpage.failure import LONGEST_WAIT, parse_failure
 from bridge.threadpage.scheduler import Scheduler
 from tests.harness import UNLIMITED
 
-READ, WAIT, WRITE, BACKGROUND = (Call("a", kind) for kind in Kind)
+READ, WAIT, WRITE, BACKGROUND = (Call("a", kind) for kind in CallKind)
 
 
 def greedy(budget, calls, now, until):
@@ -36,7 +36,7 @@ def busiest_minute(*lists):
 @given(st.integers(1, 400), st.integers(1, 200), st.integers(1, 4), st.floats(0, 200))
 def test_no_minute_holds_more_than_a_limit(per_account, per_token, tokens, idle):
     budget = Budget(Limits(calls_per_minute=per_account, token_calls_per_minute=per_token), 0)
-    calls = [Call(f"t{n}", kind) for n in range(tokens) for kind in (Kind.READ, Kind.WRITE)]
+    calls = [Call(f"t{n}", kind) for n in range(tokens) for kind in (CallKind.READ, CallKind.WRITE)]
     times = greedy(budget, calls, idle, idle + 130)
     reads, writes = list(times.values())[::2], list(times.values())[1::2]
     assert 0 < busiest_minute(*reads, *writes) <= per_account
@@ -77,9 +77,9 @@ async def test_turns_go_in_order_of_asking_and_a_cancelled_one_frees_its_place()
     scheduler, order = Scheduler(Limits(**UNLIMITED | {"calls_at_once": 1})), []
 
     async def call(name, token):
-        await scheduler.take_turn(Call(token, Kind.READ))
+        await scheduler.take_turn(Call(token, CallKind.READ))
         order.append(name)
-        scheduler.end_turn(Call(token, Kind.READ))
+        scheduler.end_turn(Call(token, CallKind.READ))
 
     await scheduler.take_turn(READ)
     tasks = [asyncio.create_task(call(name, token)) for name, token in enumerate("abbab")]

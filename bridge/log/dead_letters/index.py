@@ -63,7 +63,7 @@ class LetterIndex:
     def count(self, task: str | None = None) -> int:
         return sum(map(len, self._of(task)))
 
-    def owners(self) -> list[str]:
+    def tasks(self) -> list[str]:
         return [task for task, offsets in self._offsets.items() if offsets]
 
     def task_of(self, id_: str) -> str | None:

@@ -9,7 +9,7 @@ import orjson
 from yarl import URL
 
 from bridge.config import AgentEndpoint
-from bridge.delivery.kind import Answer, Outcome, failure_of
+from bridge.delivery.kind import Answer, AttemptOutcome, failure_of
 from bridge.http import HttpError, NotSent, Pool, Response, header_lines
 from bridge.outlets.webhook.excerpts import Scrubber
 from bridge.threadpage.notes import Id
@@ -98,7 +98,7 @@ class AgentApi:
         try:
             return msgspec.json.decode(response.body, type=shape)
         except (ValueError, RecursionError) as error:
-            outcome: Outcome = "rejected" if response.whole else "unavailable"
+            outcome: AttemptOutcome = "rejected" if response.whole else "unavailable"
             raise CallFailed(
                 Answer(outcome, None, f"the answer is not understood: {error}")
             ) from None

@@ -12,7 +12,7 @@ from bridge.config import AgentEndpoint
 from bridge.delivery.kind import Answer
 from bridge.events import Event
 from bridge.outlets.agent.api import MAX_ANSWER_BYTES, AgentApi, CallFailed, Detail
-from bridge.outlets.agent.outbox import Publisher
+from bridge.outlets.agent.outbox import ReplyPublisher
 from bridge.outlets.agent.state import REQUESTS, Request
 from bridge.task import Context
 
@@ -47,7 +47,7 @@ class Following:
         context: Context,
         endpoint: AgentEndpoint,
         api: AgentApi,
-        publisher: Publisher,
+        publisher: ReplyPublisher,
         waits: Waits,
     ) -> None:
         self.more = asyncio.Event()  # the state has requests that are not followed yet

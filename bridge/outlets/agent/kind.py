@@ -16,7 +16,7 @@ from yarl import URL
 
 from bridge.config import AgentEndpoint
 from bridge.config.template import render
-from bridge.delivery.kind import Answer, Carrier, Sender, tls_context
+from bridge.delivery.kind import Answer, EndpointKind, Sender, tls_context
 from bridge.events import OWN_PREFIX, Message, fingerprint
 from bridge.http import Pool
 from bridge.outlets.agent.api import AgentApi, CallFailed
@@ -42,7 +42,7 @@ _NOT_ADMITTED = Condition(
 _NOT_FOLLOWING = Condition("not_following", advice="Nothing yet: open requests cannot be read.")
 
 
-class AgentCarrier(Carrier):
+class AgentKind(EndpointKind):
     def __init__(self, context: Context, endpoint: AgentEndpoint, topic: str, waits: Waits) -> None:
         self._context = context
         self._endpoint = endpoint

@@ -25,15 +25,15 @@ from bridge.task import Commit, Context
 _ROOM_FOR_FIELDS = 4_096  # of an event, beside its replies
 
 
-async def open_outbox(context: Context, topic: str) -> "Publisher":
+async def open_outbox(context: Context, topic: str) -> "ReplyPublisher":
     events, letters = (
         await context.store.topic(topic),
         await context.store.topic(context.topics.dead_letters),
     )
-    return Publisher(context, topic, events, letters)
+    return ReplyPublisher(context, topic, events, letters)
 
 
-class Publisher:
+class ReplyPublisher:
     def __init__(self, context: Context, topic: str, events: Topic, letters: Topic) -> None:
         self._context = context
         self._topic = topic

@@ -15,7 +15,7 @@ import orjson
 from msgspec.structs import replace
 
 from bridge.delivery.breaker import MANY
-from bridge.delivery.kind import Answer, Carrier, Outcome, Sender
+from bridge.delivery.kind import Answer, AttemptOutcome, EndpointKind, Sender
 from bridge.events import GAP, SNAPSHOT_COMPLETED, Message, Record, own_event, source_of, to_records
 from bridge.store.scan import scan
 from bridge.store.seam import Partition
@@ -37,7 +37,7 @@ class Mirrored(NamedTuple):
     others: tuple[str, ...]  # the mirroring feeds of other accounts
 
 
-class Mirror(Carrier):
+class Mirror(EndpointKind):
     def __init__(
         self,
         context: Context,
@@ -157,5 +157,5 @@ class Mirror(Carrier):
 
 def _failure(failure: Failure) -> Answer:
     """Only an answer in an unknown shape is the note's fault. All else passes, or is mended."""
-    outcome: Outcome = "rejected" if failure.code == INVALID_ANSWER else "unavailable"
+    outcome: AttemptOutcome = "rejected" if failure.code == INVALID_ANSWER else "unavailable"
     return Answer(outcome, failure.status, f"{failure.code}: {failure.message}")

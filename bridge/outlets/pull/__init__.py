@@ -1,5 +1,5 @@
 """Local pull feeds: ThreadPage's own protocol, served from the log."""
 
-from bridge.outlets.pull.feeds import Busy, Expired, Page, PullFeed, PullFeeds
+from bridge.outlets.pull.feeds import Busy, Expired, PullFeed, PullFeeds, ReaderPage
 
-__all__ = ["Busy", "Expired", "Page", "PullFeed", "PullFeeds"]
+__all__ = ["Busy", "Expired", "PullFeed", "PullFeeds", "ReaderPage"]

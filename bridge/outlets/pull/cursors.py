@@ -21,7 +21,7 @@ def mark_of(feed: str) -> int:
 
 
 @dataclass
-class Place:
+class ReaderPosition:
     since: float  # where a partition begins that the cursor does not know
     positions: dict[Partition, int]
     feeds: tuple[int, ...]  # marks of those that its reader has listed, to know them when renamed
@@ -31,14 +31,14 @@ class Cursors:
     def __init__(self, secret: bytes, reader: str) -> None:
         self._key = hmac.digest(secret, reader.encode(), "sha256")
 
-    def issue(self, place: Place) -> str:
+    def issue(self, place: ReaderPosition) -> str:
         topics: dict[str, dict[int, int]] = {}
         for (topic, number), offset in place.positions.items():
             topics.setdefault(topic, {})[number] = offset
         claim = msgspec.msgpack.encode((place.since, topics, place.feeds[:_REMEMBERED_FEEDS]))
         return base64.urlsafe_b64encode(self._sign(claim) + claim).rstrip(b"=").decode()
 
-    def place(self, cursor: str) -> Place | None:
+    def place(self, cursor: str) -> ReaderPosition | None:
         """None for one that this reader was never given."""
         try:
             signed = base64.urlsafe_b64decode(cursor + "==")
@@ -49,7 +49,9 @@ class Cursors:
             return None
         since, topics, feeds = msgspec.msgpack.decode(claim, type=_Claim)
         offsets = ((topic, *each) for topic, parts in topics.items() for each in parts.items())
-        return Place(since, {Partition(topic, number): at for topic, number, at in offsets}, feeds)
+        return ReaderPosition(
+            since, {Partition(topic, number): at for topic, number, at in offsets}, feeds
+        )
 
     def _sign(self, claim: bytes) -> bytes:
         return hmac.digest(self._key, claim, "sha256")[:_SIGNATURE_BYTES]

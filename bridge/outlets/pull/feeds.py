@@ -7,11 +7,11 @@ from collections.abc import Set
 from dataclasses import dataclass, field
 
 from bridge.concurrency import within
-from bridge.config import Config, Reader
+from bridge.config import Config, ReaderSettings
 from bridge.events import fingerprint
 from bridge.filters import Filter
 from bridge.metrics import Metrics
-from bridge.outlets.pull.cursors import Cursors, Place, mark_of
+from bridge.outlets.pull.cursors import Cursors, ReaderPosition, mark_of
 from bridge.outlets.pull.tail import Stretch, Tail
 from bridge.store.seam import Partition, PositionLost, Store
 
@@ -30,7 +30,7 @@ class Expired(Exception):
 
 
 @dataclass
-class Page:
+class ReaderPage:
     bodies: list[bytes] = field(default_factory=list)
     size: int = 0
     has_more: bool = False
@@ -72,7 +72,9 @@ class PullFeeds:
 
 
 class PullFeed:
-    def __init__(self, name: str, reader: Reader, topics: Set[str], all_: PullFeeds) -> None:
+    def __init__(
+        self, name: str, reader: ReaderSettings, topics: Set[str], all_: PullFeeds
+    ) -> None:
         self.name = name
         self.reader = reader
         self.topics = topics
@@ -88,12 +90,12 @@ class PullFeed:
         self._served = all_.metrics.reader_events.labels(name)
 
     async def current_cursor(self) -> str:
-        place = Place(time.time(), {}, self._marks)
+        place = ReaderPosition(time.time(), {}, self._marks)
         for topic in self.topics:
             place.positions |= {p: each.end for p, each in (await self._log.extents(topic)).items()}
         return self._cursors.issue(place)
 
-    async def poll(self, after: str, wait: float) -> Page:
+    async def poll(self, after: str, wait: float) -> ReaderPage:
         """Raises `Busy`, `Expired` or a `StoreError`."""
         place = self._cursors.place(after)
         if place is None:
@@ -104,7 +106,7 @@ class PullFeed:
         self.polled_at, until = time.time(), time.monotonic() + wait
         try:
             while True:
-                moved, page = self._tail.moved, Page()
+                moved, page = self._tail.moved, ReaderPage()
                 if self.revoked:
                     break
                 await self._fill(page, place)
@@ -121,7 +123,7 @@ class PullFeed:
         page.cursor = self._cursors.issue(place)
         return page
 
-    async def _fill(self, page: Page, place: Place) -> None:
+    async def _fill(self, page: ReaderPage, place: ReaderPosition) -> None:
         await self._locate(place)
         stretches, filter_ = self._tail.stretches, self._filter_at(place)
         unread = [
@@ -142,12 +144,12 @@ class PullFeed:
             if page.has_more and partition.topic not in self.topics:
                 return  # its feed's later events are in another topic
 
-    def _filter_at(self, place: Place) -> Filter:
+    def _filter_at(self, place: ReaderPosition) -> Filter:
         former = [mark for mark in place.feeds if mark not in self._all.marks]
         place.feeds = (*former, *self._marks) if self._marks else ()
         return Filter(self.reader, lambda feed: mark_of(feed) in former) if former else self._filter
 
-    async def _locate(self, place: Place) -> None:
+    async def _locate(self, place: ReaderPosition) -> None:
         """Add the partitions that are newer than the cursor, from when its reader began."""
         stretches = self._tail.stretches
         followed = {partition.topic for partition in stretches} & self.topics
@@ -155,7 +157,7 @@ class PullFeed:
         for topic in (unknown & self.topics) | (self.topics - followed):
             place.positions = {**await self._log.offsets_at(topic, place.since), **place.positions}
 
-    async def _left_unread(self, place: Place) -> list[Partition]:
+    async def _left_unread(self, place: ReaderPosition) -> list[Partition]:
         """A topic that its feed has left stays in the cursor for as long as it exists: the feed's
         owner may still have the older file, or the edit may be taken back."""
         unread = []
@@ -168,7 +170,7 @@ class PullFeed:
                     unread.append(partition)
         return unread
 
-    async def _catch_up(self, partition: Partition, position: int, page: Page) -> Stretch:
+    async def _catch_up(self, partition: Partition, position: int, page: ReaderPage) -> Stretch:
         """For a position outside the shared stretch."""
         stretch = Stretch(position)
         async with self._all.catching_up:
@@ -183,7 +185,7 @@ class PullFeed:
         return stretch
 
 
-def _take(stretch: Stretch, position: int, filter_: Filter, page: Page) -> int:
+def _take(stretch: Stretch, position: int, filter_: Filter, page: ReaderPage) -> int:
     """Fill the page from `position` on. Returns the position after it."""
     for offset, message in stretch.from_(position):
         if filter_.takes(message):

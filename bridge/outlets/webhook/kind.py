@@ -11,7 +11,7 @@ from urllib.parse import quote
 from yarl import URL
 
 from bridge.config import Endpoint
-from bridge.delivery.kind import Answer, Carrier, Sender, failure_of, tls_context
+from bridge.delivery.kind import Answer, EndpointKind, Sender, failure_of, tls_context
 from bridge.events import Message, fingerprint
 from bridge.http import HttpError, Pool, Response, header_lines
 from bridge.oauth import TokenUnavailable
@@ -27,7 +27,7 @@ _TOKEN_REFUSED = (401, 403)
 _UNSAFE = re.compile(r"[^!#$&-~]+")
 
 
-class WebhookCarrier(Carrier):
+class WebhookKind(EndpointKind):
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
 

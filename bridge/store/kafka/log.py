@@ -8,8 +8,8 @@ from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
 
 from bridge.store.kafka.brokers import Address, Brokers, by_leader, persist
 from bridge.store.kafka.failures import check
+from bridge.store.kafka.lookup import SharedLookup
 from bridge.store.kafka.reader import KafkaReader
-from bridge.store.kafka.shared import SharedLookup
 from bridge.store.seam import Extent, Partition, Reader
 
 _NOT_A_REPLICA = -1

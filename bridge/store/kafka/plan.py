@@ -42,7 +42,7 @@ class Acl:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ClusterPlan:
     topics: tuple[PlannedTopic, ...]
     acls: tuple[Acl, ...]
 
@@ -81,10 +81,10 @@ def plan_topic(name: str, config: KafkaConfig, topic: str, brokers: int) -> Plan
 
 def plan(
     name: str, config: KafkaConfig, event_topics: Iterable[str], brokers: int = SAFE_REPLICAS
-) -> Plan:
+) -> ClusterPlan:
     topics = dict.fromkeys([*OwnTopics(name).always, *sorted(event_topics)])
     operations = ("Read", "Write", "DescribeConfigs", *(["Create"] if config.create_topics else []))
-    return Plan(
+    return ClusterPlan(
         topics=tuple(plan_topic(name, config, topic, brokers) for topic in topics),
         acls=(
             *(Acl("topic", topic, "literal", operations) for topic in topics),

@@ -16,12 +16,12 @@ from bridge.store.kafka.brokers import Brokers, persist
 from bridge.store.kafka.coordinator import Coordinator
 from bridge.store.kafka.layout import settle_layout
 from bridge.store.kafka.log import KafkaLog
+from bridge.store.kafka.lookup import SharedLookup
 from bridge.store.kafka.ownership import KafkaOwnership
 from bridge.store.kafka.plan import commands_id, layout_id, plan_topic, shard_id_prefix
 from bridge.store.kafka.rules import Finding, judge
 from bridge.store.kafka.security import Security
 from bridge.store.kafka.shard import open_writer
-from bridge.store.kafka.shared import SharedLookup
 from bridge.store.seam import Fenced, Log, Ownership, Partition, Refused, Shard, Topic
 from bridge.topics import OwnTopics
 

@@ -11,7 +11,7 @@ from bridge.runtime import Gateway
 from bridge.runtime.operations import Conflict, NotFound, Receipt
 from bridge.store.seam import StoreError
 from bridge.web.admin import history, letters, openapi, status, tasks
-from bridge.web.admin.route import Ask, Call, Problem, Route
+from bridge.web.admin.route import AdminRequest, Ask, Problem, Route
 
 PREFIX = "/admin/v1"
 MAX_BODY_BYTES = 64 * 2**10
@@ -19,7 +19,7 @@ MAX_BODY_BYTES = 64 * 2**10
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
-async def _describe(call: Call, ask: Ask) -> openapi.Json:
+async def _describe(call: AdminRequest, ask: Ask) -> openapi.Json:
     return openapi.document(PREFIX, ROUTES)
 
 
@@ -70,7 +70,9 @@ def _handler(gateway: Gateway, route: Route) -> Handler:
     takes = route.takes
 
     async def handle(request: web.Request) -> web.Response:
-        answer = await route.handler(Call(gateway, request.match_info), await _ask(request, takes))
+        answer = await route.handler(
+            AdminRequest(gateway, request.match_info), await _ask(request, takes)
+        )
         queued = isinstance(answer, Receipt) and answer.outcome is None
         return _json(HTTPStatus.ACCEPTED if queued else HTTPStatus.OK, answer)
 

@@ -12,7 +12,7 @@ from bridge.filters import Filter
 from bridge.runtime.plans import EndpointPlan
 from bridge.store.scan import scan
 from bridge.store.seam import Extent, Log, Partition
-from bridge.web.admin.route import Ask, Call, Limit, Route
+from bridge.web.admin.route import AdminRequest, Ask, Limit, Route
 
 BODY_BYTES = 2_048
 COUNT_SECONDS = 30.0
@@ -39,11 +39,11 @@ class Events(msgspec.Struct, frozen=True):
     items: list[RecentEvent]
 
 
-async def events(call: Call, ask: EventsQuery) -> Events:
-    log, reach = call.shared.store.log, ask.limit * _OFFSETS_PER_EVENT
+async def events(request: AdminRequest, ask: EventsQuery) -> Events:
+    log, reach = request.services.store.log, ask.limit * _OFFSETS_PER_EVENT
     tails = {
         partition: Extent(max(first, end - reach), end)
-        for topic in call.gateway.config.event_topics
+        for topic in request.gateway.config.event_topics
         for partition, (first, end) in (await log.extents(topic)).items()
     }
     newest: list[RecentEvent] = []

@@ -10,7 +10,7 @@ from msgspec import Meta
 from bridge.commands import Outcome, TaskId
 from bridge.log.dead_letters import Kept, SpentAttempt
 from bridge.runtime.operations import Conflict, NotFound, Receipt
-from bridge.web.admin.route import Ask, Call, Limit, Name, Route
+from bridge.web.admin.route import AdminRequest, Ask, Limit, Name, Route
 from bridge.web.admin.tasks import at_once
 
 LETTERS_AT_ONCE = 1_000
@@ -79,54 +79,54 @@ class DeadLetters(msgspec.Struct, frozen=True):
     next_cursor: str | None
 
 
-async def page(call: Call, ask: LettersQuery) -> DeadLetters:
-    index, task = call.shared.letters, str(ask.task) if ask.task else None
-    await _ensure_known(call, ask.task)
+async def page(request: AdminRequest, ask: LettersQuery) -> DeadLetters:
+    index, task = request.services.letters, str(ask.task) if ask.task else None
+    await _ensure_known(request, ask.task)
     ids = index.newest(task, int(ask.cursor) if ask.cursor else math.inf, ask.limit + 1)
     kept = [each async for each in index.load(ids[: ask.limit], bodies=False)]
     cursor = str(kept[0].offset) if kept and len(ids) > ask.limit else None
     return DeadLetters([_described(each) for each in reversed(kept)], index.count(task), cursor)
 
 
-async def show(call: Call, ask: Ask) -> WholeDeadLetter:
-    for kept in await call.shared.letters.batch([call.path["id"]]):
+async def show(request: AdminRequest, ask: Ask) -> WholeDeadLetter:
+    for kept in await request.services.letters.batch([request.path["id"]]):
         described = msgspec.structs.asdict(_described(kept))
         return WholeDeadLetter(**described, body=kept.body.decode(errors="replace"))
     raise _no_such_letter()
 
 
-async def replay(call: Call, ask: LettersToReplay) -> Receipt:
-    owner, ids = await _chosen(call, ask)
-    return await call.operations.replay_letters(owner, ids, ask.to) if ids else _none(owner)
+async def replay(request: AdminRequest, ask: LettersToReplay) -> Receipt:
+    task, ids = await _chosen(request, ask)
+    return await request.operations.replay_letters(task, ids, ask.to) if ids else _none(task)
 
 
-async def discard(call: Call, ask: Letters) -> Receipt:
-    owner, ids = await _chosen(call, ask)
-    return await call.operations.discard_letters(owner, ids) if ids else _none(owner)
+async def discard(request: AdminRequest, ask: Letters) -> Receipt:
+    task, ids = await _chosen(request, ask)
+    return await request.operations.discard_letters(task, ids) if ids else _none(task)
 
 
-async def _chosen(call: Call, ask: Letters) -> tuple[TaskId, Sequence[str]]:
-    index = call.shared.letters
-    await _ensure_known(call, ask.task)
+async def _chosen(request: AdminRequest, ask: Letters) -> tuple[TaskId, Sequence[str]]:
+    index = request.services.letters
+    await _ensure_known(request, ask.task)
     if ask.task:
         return ask.task, ask.ids or index.oldest(str(ask.task), ask.limit)
-    owner, *others = owners = set(map(index.task_of, ask.ids))
-    if owner is None or None in owners:
+    task, *others = tasks = set(map(index.task_of, ask.ids))
+    if task is None or None in tasks:
         raise _no_such_letter()
     if others:
         raise Conflict("these dead letters are of several tasks: send one request for each task")
-    return msgspec.convert(owner.split("/"), TaskId), ask.ids
+    return msgspec.convert(task.split("/"), TaskId), ask.ids
 
 
-async def _ensure_known(call: Call, task: TaskId | None) -> None:
+async def _ensure_known(request: AdminRequest, task: TaskId | None) -> None:
     """Catches up. A mistyped name must not read as "no dead letters"."""
-    await call.shared.letters.catch_up()
-    if task and not call.shared.letters.count(str(task)):
-        call.operations.home_of(task)
+    await request.services.letters.catch_up()
+    if task and not request.services.letters.count(str(task)):
+        request.operations.home_of(task)
 
 
-def _none(owner: TaskId) -> Receipt:
-    return at_once(Outcome(True, f"{owner.name} has no dead letters."))
+def _none(task: TaskId) -> Receipt:
+    return at_once(Outcome(True, f"{task.name} has no dead letters."))
 
 
 def _no_such_letter() -> NotFound:

@@ -7,11 +7,11 @@ from typing import Annotated, Any, get_type_hints
 import msgspec
 from msgspec import Meta
 
-from bridge.commands import Kind, TaskId
+from bridge.commands import TaskId, TaskKind
 from bridge.config.values import NAME
 from bridge.runtime import Gateway
 from bridge.runtime.operations import Operations, connected
-from bridge.runtime.task_set import Shared
+from bridge.runtime.task_set import ReplicaServices
 
 WAIT_SECONDS = 10.0  # for a command's owner, before the answer is "still queued"
 
@@ -28,19 +28,19 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Call:
+class AdminRequest:
     gateway: Gateway
     path: Mapping[str, str]
 
     @property
-    def shared(self) -> Shared:
+    def services(self) -> ReplicaServices:
         return connected(self.gateway)
 
     @property
     def operations(self) -> Operations:
         return Operations(self.gateway, WAIT_SECONDS)
 
-    def task(self, kind: Kind) -> TaskId:
+    def task(self, kind: TaskKind) -> TaskId:
         return TaskId(kind, self.path["name"])
 
 
@@ -49,7 +49,7 @@ class Route:
     method: str
     path: str
     summary: str
-    handler: Callable[[Call, Any], Awaitable[object]]
+    handler: Callable[[AdminRequest, Any], Awaitable[object]]
 
     @property
     def takes(self) -> type[Ask]:

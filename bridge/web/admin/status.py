@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from bridge.runtime.overview import TaskView, overview
-from bridge.web.admin.route import Ask, Call, Name, Route
+from bridge.web.admin.route import AdminRequest, Ask, Name, Route
 
 
 class StatusQuery(Ask, frozen=True):
@@ -43,8 +43,8 @@ class Status(msgspec.Struct, frozen=True):
     readers: list[ReaderView]  # as this replica serves them: they have no owner
 
 
-async def status(call: Call, ask: StatusQuery) -> Status:
-    gateway = call.gateway
+async def status(request: AdminRequest, ask: StatusQuery) -> Status:
+    gateway = request.gateway
     views = overview(gateway)
     rest = matching = list(filter(ask.takes, views))
     if ask.cursor:
@@ -54,7 +54,7 @@ async def status(call: Call, ask: StatusQuery) -> Status:
     (refused,) = gateway.metrics.config_refused.collect()
     return Status(
         time=time.time(),
-        replica=gateway.shared.replica if gateway.shared else None,
+        replica=gateway.services.replica if gateway.services else None,
         store_up=gateway.store_is_up,
         config_refused=bool(refused.samples[0].value),
         needs_person=sum(view.condition.who is not None for view in views),

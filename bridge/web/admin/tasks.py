@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from bridge import commands
-from bridge.commands import Kind, Outcome, TaskAction
+from bridge.commands import Outcome, TaskAction, TaskKind
 from bridge.config import Endpoint
 from bridge.events import Message, endpoint_source, own_event
 from bridge.outlets.webhook.kind import open_webhook
@@ -16,7 +16,7 @@ from bridge.runtime.operations import Conflict, Receipt
 from bridge.runtime.plans import EndpointPlan
 from bridge.task import Blocked
 from bridge.web.admin import history
-from bridge.web.admin.route import Ask, Call, Name, Route
+from bridge.web.admin.route import AdminRequest, Ask, Name, Route
 
 TEST_TYPE = "bridge.test"
 
@@ -51,17 +51,17 @@ def at_once(outcome: Outcome) -> Receipt:
     return Receipt(str(uuid.uuid4()), outcome)
 
 
-async def snapshot(call: Call, ask: Ask) -> Receipt:
-    return await call.operations.command(call.task("feed"), commands.Snapshot())
+async def snapshot(request: AdminRequest, ask: Ask) -> Receipt:
+    return await request.operations.command(request.task("feed"), commands.Snapshot())
 
 
-async def skip(call: Call, ask: Skip) -> Receipt:
-    return await call.operations.command(call.task("endpoint"), commands.Skip(ask.event_id))
+async def skip(request: AdminRequest, ask: Skip) -> Receipt:
+    return await request.operations.command(request.task("endpoint"), commands.Skip(ask.event_id))
 
 
-async def test(call: Call, ask: Ask) -> Receipt:
-    plan, now = _plan(call), time.time()
-    name = call.task("endpoint").name
+async def test(request: AdminRequest, ask: Ask) -> Receipt:
+    plan, now = _plan(request), time.time()
+    name = request.task("endpoint").name
     if not isinstance(plan.endpoint, Endpoint):
         raise Conflict("only a webhook can be sent a test event")
     event = own_event(TEST_TYPE, {"endpoint": name}, str(uuid.uuid4()))
@@ -76,8 +76,8 @@ async def test(call: Call, ask: Ask) -> Receipt:
     return at_once(Outcome(answer.outcome == "delivered", report))
 
 
-async def replay(call: Call, ask: Replay) -> ReplayReceipt:
-    plan, log = _plan(call), call.shared.store.log
+async def replay(request: AdminRequest, ask: Replay) -> ReplayReceipt:
+    plan, log = _plan(request), request.services.store.log
     warning = None
     if not await history.reaches(log, plan.sources.topics, ask.since):
         warning = "The log no longer reaches back that far: the replay starts at its oldest event."
@@ -87,34 +87,34 @@ async def replay(call: Call, ask: Replay) -> ReplayReceipt:
         receipt = at_once(Outcome(True, message, count))
     else:
         action = commands.Replay(ask.since, ask.until, ask.new_ids)
-        receipt = await call.operations.command(call.task("endpoint"), action)
+        receipt = await request.operations.command(request.task("endpoint"), action)
     return ReplayReceipt(receipt.id, receipt.outcome, warning)
 
 
-async def result(call: Call, ask: Ask) -> Receipt:
-    return await call.operations.receipt(call.path["id"])
+async def result(request: AdminRequest, ask: Ask) -> Receipt:
+    return await request.operations.receipt(request.path["id"])
 
 
-def _plan(call: Call) -> EndpointPlan:
-    task = call.operations.home_of(call.task("endpoint")).task
-    plan = call.gateway.plans.get(task)
+def _plan(request: AdminRequest) -> EndpointPlan:
+    task = request.operations.home_of(request.task("endpoint")).task
+    plan = request.gateway.plans.get(task)
     if not isinstance(plan, EndpointPlan):
         raise Conflict(f"this replica's file does not have {task.name} yet: ask another replica")
     return plan
 
 
-def _common_routes(kind: Kind) -> Iterator[Route]:
+def _common_routes(kind: TaskKind) -> Iterator[Route]:
     def plain(verb: str, summary: str, action: TaskAction) -> Route:
-        async def send(call: Call, ask: Ask) -> Receipt:
-            return await call.operations.command(call.task(kind), action)
+        async def send(request: AdminRequest, ask: Ask) -> Receipt:
+            return await request.operations.command(request.task(kind), action)
 
         return Route("POST", f"{prefix}/{verb}", summary, send)
 
-    async def move(call: Call, ask: Move) -> Receipt:
-        return await call.operations.move(call.task(kind), ask.to)
+    async def move(request: AdminRequest, ask: Move) -> Receipt:
+        return await request.operations.move(request.task(kind), ask.to)
 
-    async def forget(call: Call, ask: Ask) -> Receipt:
-        return await call.operations.forget(call.task(kind))
+    async def forget(request: AdminRequest, ask: Ask) -> Receipt:
+        return await request.operations.forget(request.task(kind))
 
     prefix = f"/{kind}s/{{name}}"
     yield plain("pause", f"Stop the {kind} until it is resumed", commands.Pause())
