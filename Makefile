@@ -4,10 +4,13 @@ WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test test-image lint format demo kafka chaos bench generate tools pins
+.PHONY: test test-long test-image lint format demo kafka chaos bench generate tools pins
 
 test: lint tools
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+
+test-long: tools
+	$(BIN)/pytest -m long $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

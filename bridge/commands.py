@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from bridge.events import Record
+
 TaskKind = Literal["feed", "endpoint", "account", "shard"]
 
 
@@ -106,6 +108,10 @@ class Outcome(msgspec.Struct, frozen=True):
 class Result(msgspec.Struct, frozen=True, tag=True):
     id: str
     outcome: Outcome
+
+
+def to_record(item: Command | Result) -> Record:
+    return Record(item.id.encode(), msgspec.json.encode(item))
 
 
 # The last step of a command. It only queues commits, which become one with the result.

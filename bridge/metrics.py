@@ -138,5 +138,6 @@ class _TaskGauges(Collector):
     def collect(self) -> Iterable[GaugeMetricFamily]:
         families = {name: GaugeMetricFamily(name, text) for name, text in TASK_GAUGES.items()}
         for gauge, labels, value in self._readings():
-            families[gauge].add_sample(gauge, dict(labels), value)
+            if gauge in families:  # the other figures are for status alone
+                families[gauge].add_sample(gauge, dict(labels), value)
         return families.values()

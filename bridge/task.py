@@ -1,19 +1,23 @@
 """What a task is given and what it shows. A task's only durable act is an atomic commit."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import msgspec
 from structlog.typing import FilteringBoundLogger
 
+from bridge.byte_budget import ByteBudget
 from bridge.commands import Effect, TaskAction
 from bridge.commands import TaskId as TaskId
 from bridge.events import Record
+from bridge.http import Pools
 from bridge.log.dead_letters import LetterIndex
 from bridge.metrics import Metrics
 from bridge.store.seam import Partition, Store
 from bridge.topics import OwnTopics
+
+T = TypeVar("T")
 
 # State keys that mean the same for every task.
 CLAIMS = "claims"  # what the task is, whatever its name: see `RenameGuard`
@@ -120,14 +124,31 @@ class RenameGuard(Protocol):
         """What the feed published under a state that has since been lost."""
 
 
+class Common:
+    """What tasks of one shard have in common while it is open, such as an account's scheduler."""
+
+    def __init__(self) -> None:
+        self._made: dict[Hashable, Any] = {}
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._made:
+            self._made[key] = make()
+        made: T = self._made[key]
+        return made
+
+
 @dataclass
 class Context:
     id: TaskId
+    shard: int
     store: Store
     topics: OwnTopics
     writer: Writer
     rename_guard: RenameGuard
     letters: LetterIndex
+    budget: ByteBudget
+    pools: Pools
+    common: Common
     metrics: Metrics
     log: FilteringBoundLogger
     on_change: Callable[[], None]  # of its state

@@ -19,8 +19,8 @@ def receive(listen: str, failures: float) -> None:
     from pydantic import SecretStr
 
     from bridge.cli.process import run_until_signal
-    from bridge.config.endpoints import signing_key
     from bridge.config.values import parse_address
+    from bridge.outlets.webhook.settings import signing_key
 
     try:
         host, port = parse_address(listen)

@@ -1,10 +1,11 @@
 """The configuration: parsed once into frozen models, or refused with a `ConfigError`."""
 
-from bridge.config.endpoints import Endpoint, EndpointSettings, signing_key
+from bridge.config.endpoints import EndpointSettings
 from bridge.config.errors import ConfigError
-from bridge.config.kafka import KafkaConfig, OAuth, Sasl, Tls
+from bridge.config.kafka import KafkaConfig, Sasl
 from bridge.config.models import Account, Config, Feed, Limits, RepeatWindow
-from bridge.config.outlets import AgentEndpoint, ReaderSettings
+from bridge.config.network import OAuth, Tls
+from bridge.config.readers import ReaderSettings
 from bridge.config.selection import Selection
 from bridge.config.source import Source, load_file
 from bridge.config.values import Address
@@ -12,10 +13,8 @@ from bridge.config.values import Address
 __all__ = [
     "Account",
     "Address",
-    "AgentEndpoint",
     "Config",
     "ConfigError",
-    "Endpoint",
     "EndpointSettings",
     "Feed",
     "KafkaConfig",
@@ -28,5 +27,4 @@ __all__ = [
     "Source",
     "Tls",
     "load_file",
-    "signing_key",
 ]

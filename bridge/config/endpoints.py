@@ -1,127 +1,46 @@
-"""The `endpoints` section. From one that validates, a well-formed request can always be made."""
+"""The settings that endpoints of every kind have. Each kind adds its own, in its folder."""
 
-import re
-from base64 import b64decode
 from collections.abc import Iterator
-from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import Field
 
-from bridge.config.kafka import OAuth, Tls
-from bridge.config.section import Fault
+from bridge.config.network import Tls
 from bridge.config.selection import Selection
-from bridge.config.values import Count, Duration, Durations, Secret, SecretUrl
+from bridge.config.values import Count, Duration, Durations
+from bridge.outlet_table import CONFIGURED_KINDS, load_outlet
 
-SECRET_PREFIX = "whsec_"
 RETRY_SCHEDULE = (1.0, 5.0, 30.0, 120.0, 600.0, 1_800.0, 7_200.0, 18_000.0, 36_000.0, 36_000.0)
-
-_KEY_BYTES = range(24, 65)
-_MOST_SECRETS = 10
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
-_HEADER_VALUE = re.compile(r"[ -~]{1,8000}")
-_RESERVED_HEADER = re.compile(
-    r"webhook-(id|timestamp|signature)|ce-.*|content-(type|length|encoding)|accept-encoding"
-    r"|user-agent|transfer-encoding|connection|proxy-connection|keep-alive|upgrade|te|trailer"
-    r"|expect|host|bridge-replay",
-    re.IGNORECASE,
-)
-
-
-def signing_key(secret: SecretStr) -> bytes:
-    """The bytes behind a Standard Webhooks secret, whose padding may be left out."""
-    text = secret.get_secret_value()
-    encoded = text.removeprefix(SECRET_PREFIX).rstrip("=")
-    try:
-        key = b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
-    except ValueError:
-        key = b""
-    if not text.startswith(SECRET_PREFIX) or len(key) not in _KEY_BYTES:
-        raise ValueError(
-            f"write {SECRET_PREFIX} and then 24 to 64 random bytes in base64; "
-            f"make one with: echo {SECRET_PREFIX}$(openssl rand -base64 32)"
-        )
-    return key
-
-
-def _each_secret(value: object) -> list[object]:
-    """One text may hold several secrets, as a file does with one on each line."""
-    secrets: list[object] = []
-    for item in value if isinstance(value, list | tuple) else [value]:
-        secrets += item.replace(",", " ").split() if isinstance(item, str) else [item]
-    return secrets
-
-
-def _signing_secret(secret: SecretStr) -> SecretStr:
-    signing_key(secret)
-    return secret
-
-
-def _few(secrets: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
-    if not 0 < len(secrets) <= _MOST_SECRETS:
-        raise ValueError(f"give one {SECRET_PREFIX} secret, or up to {_MOST_SECRETS} to rotate")
-    return tuple(dict.fromkeys(secrets))
-
-
-def _header_name(name: str) -> str:
-    if not _HEADER_NAME.fullmatch(name):
-        raise ValueError("write a header's name in letters, digits and '-', such as X-Api-Key")
-    if _RESERVED_HEADER.fullmatch(name):
-        raise ValueError("is a header that the gateway controls; remove it")
-    return name
-
-
-def _header_value(value: SecretStr) -> SecretStr:
-    if not _HEADER_VALUE.fullmatch(value.get_secret_value()):
-        raise ValueError("write at most 8,000 ASCII characters, with no line break or control code")
-    return value
-
-
-def _known_kind(kind: object) -> object:
-    if kind != "webhook":
-        raise ValueError("write webhook or agent_request")
-    return kind
-
-
-SigningSecrets = Annotated[
-    tuple[Annotated[SecretStr, AfterValidator(_signing_secret)], ...],
-    BeforeValidator(_each_secret),
-    AfterValidator(_few),
-]
-HeaderName = Annotated[str, AfterValidator(_header_name)]
-HeaderValue = Annotated[Secret, AfterValidator(_header_value)]
 
 
 class EndpointSettings(Selection):
     """How events are paced and retried, whatever carries them."""
 
+    publishes_events: ClassVar[bool] = False  # of its own, to `<name>.events`
+
+    kind: str = "webhook"
     start: Literal["now", "earliest"] = "now"
     ordering: Literal["subject", "feed", "none"] = "subject"
     concurrency: Annotated[Count, Field(le=1_000)] = 16
     timeout: Duration = 15.0
     rate_limit: Annotated[float, Field(ge=0.001, allow_inf_nan=False)] | None = None
     retry_schedule: Annotated[Durations, Field(max_length=100)] = RETRY_SCHEDULE
-
-
-class Endpoint(EndpointSettings):
-    kind: Annotated[Literal["webhook"], BeforeValidator(_known_kind)] = "webhook"
-    url: SecretUrl
-    secret: SigningSecrets
-    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
-    oauth: OAuth | None = None
     tls: Tls | None = None
 
-    @model_validator(mode="after")
-    def _nothing_conflicts(self) -> Self:
-        self._refuse(self._conflicts())
-        return self
+    def cautions(self, name: str) -> Iterator[str]:
+        """What is allowed because it was asked for, but deserves a warning."""
+        return iter(())
 
-    def _conflicts(self) -> Iterator[Fault]:
-        if self.tls and urlsplit(self.url.get_secret_value()).scheme != "https":
-            yield ("tls",), "has no effect on an http:// url; write https://, or remove it"
-        spellings: dict[str, str] = {}
-        for name in self.headers:
-            if spellings.setdefault(name.lower(), name) != name:
-                yield ("headers", name), "is written twice, in different case; keep one"
-            if self.oauth and name.lower() == "authorization":
-                yield ("headers", name), "is set by oauth; keep one of the two"
+    def lives_with(self) -> str | None:
+        """The account whose shard runs it, if it shares a limit with that account's tasks."""
+        return None
+
+
+def endpoint_model(settings: object) -> type[EndpointSettings]:
+    """The model for an endpoint as it is written. An unknown kind fails as a webhook's would."""
+    if isinstance(settings, EndpointSettings):
+        return type(settings)
+    kind = settings.get("kind") if isinstance(settings, dict) else None
+    outlet = load_outlet(kind if kind in CONFIGURED_KINDS else "webhook")
+    model: type[EndpointSettings] = outlet.settings
+    return model

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self
 import platformdirs
 from pydantic import Field, PlainValidator, SecretStr, model_validator
 
-from bridge.config.endpoints import Endpoint
+from bridge.config.endpoints import EndpointSettings, endpoint_model
 from bridge.config.kafka import KafkaConfig
-from bridge.config.outlets import AgentEndpoint, ReaderSettings, endpoint_model
+from bridge.config.readers import ReaderSettings
 from bridge.config.section import Fault, Key, Section
 from bridge.config.selection import Selection
 from bridge.config.values import (
@@ -27,6 +27,7 @@ from bridge.config.values import (
     SubscriptionId,
     Token,
     Topic,
+    in_clear,
     is_loopback,
     parse_address,
     travels_in_clear,
@@ -83,6 +84,7 @@ class Feed(_FeedBase):
     api_url: ApiUrl
     token: Token
     topic: Topic
+    limits: Limits  # of its account
 
 
 class Account(Section):
@@ -95,7 +97,7 @@ class Account(Section):
 
 
 AnyEndpoint = Annotated[
-    Endpoint | AgentEndpoint,
+    EndpointSettings,
     PlainValidator(lambda value: endpoint_model(value).model_validate(value)),
 ]
 
@@ -130,35 +132,28 @@ class Config(Section):
 
     @property
     def event_topics(self) -> set[str]:
-        asks = any(isinstance(each, AgentEndpoint) for each in self.endpoints.values())
+        asks = any(each.publishes_events for each in self.endpoints.values())
         topics = {feed.topic for feed in self.feeds.values()}
         return topics | ({self.own_topics.events} if asks else set())
 
     def topics_of(self, selection: Selection) -> frozenset[str]:
         topics = {self.feeds[feed].topic for feed in selection.feeds or self.feeds}
-        return frozenset(topics | ({self.own_topics.events} if selection.request_types else set()))
+        return frozenset(topics | selection.further_topics(self.own_topics))
 
     def cautions(self) -> Iterator[str]:
         """What is allowed because it was asked for, but sends a secret over a network in clear."""
         for name, account in self.accounts.items():
             if travels_in_clear(account.api_url):
-                yield _in_clear(f"the token of account {name}", "an https:// api_url")
+                yield in_clear(f"the token of account {name}", "an https:// api_url")
         for name, endpoint in self.endpoints.items():
-            if isinstance(endpoint, AgentEndpoint):
-                if travels_in_clear(endpoint.api_url):
-                    yield _in_clear(f"the key of endpoint {name}", "an https:// api_url")
-                continue
-            if travels_in_clear(endpoint.url.get_secret_value()):
-                yield _in_clear(f"what is sent to endpoint {name}", "an https:// url")
-            if endpoint.oauth and travels_in_clear(endpoint.oauth.token_url):
-                yield _in_clear(f"the client secret of endpoint {name}", "an https:// token_url")
+            yield from endpoint.cautions(name)
         if self.kafka and (sasl := self.kafka.sasl):
             if sasl.oauth and travels_in_clear(sasl.oauth.token_url):
-                yield _in_clear("the OAuth client secret", "an https:// token_url")
+                yield in_clear("the OAuth client secret", "an https:// token_url")
             hosts = [parse_address(broker).host for broker in self.kafka.bootstrap_servers]
             exposed = sasl.mechanism in ("PLAIN", "OAUTHBEARER") and not self.kafka.tls
             if exposed and not all(map(is_loopback, hosts)):
-                yield _in_clear(f"Kafka's {sasl.mechanism} credential", "kafka.tls")
+                yield in_clear(f"Kafka's {sasl.mechanism} credential", "kafka.tls")
 
     def _resolved(self) -> Iterator[tuple[Key, Feed]]:
         for account_name, account in self.accounts.items():
@@ -167,6 +162,7 @@ class Config(Section):
                     "name": name,
                     "account": account_name,
                     "api_url": account.api_url,
+                    "limits": account.limits,
                     "token": settings.token or account.token,
                     "topic": settings.topic or self.own_topics.events,
                 }
@@ -245,7 +241,3 @@ class Config(Section):
 
 def _as_kafka_compares(topic: str) -> str:
     return topic.replace(".", "_")
-
-
-def _in_clear(secret: str, remedy: str) -> str:
-    return f"{secret} crosses the network unencrypted; use {remedy} unless the network is private"

@@ -17,11 +17,11 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import SecretStr
 
 from bridge.config.document import Blank, Document, read_bounded
-from bridge.config.endpoints import SECRET_PREFIX, Endpoint
+from bridge.config.endpoints import EndpointSettings, endpoint_model
 from bridge.config.errors import HIDDEN, shown
-from bridge.config.kafka import Tls
-from bridge.config.outlets import endpoint_model
+from bridge.config.network import Tls
 from bridge.config.section import Fault, Key, Section
+from bridge.config.values import SECRET_PREFIX
 
 MAX_SECRET_BYTES = 65_536
 
@@ -63,7 +63,7 @@ class Resolver:
     def _resolve(self, kind: Any, value: object, key: Key) -> object:
         if kind is Tls and isinstance(value, str):
             return _text(value)
-        if kind is Endpoint:
+        if kind is EndpointSettings:
             kind = endpoint_model(value)
         if _is_section(kind):
             return self._section(kind, _entries(value), key)

@@ -11,6 +11,7 @@ from pydantic import AfterValidator
 
 from bridge.config.section import Section
 from bridge.config.values import Names, TypePatterns
+from bridge.topics import OwnTopics
 
 _LONGEST_FILTER = 4_096
 _FUNCTIONS: dict[str, Any] = vars(Functions)["FUNCTION_TABLE"]
@@ -67,6 +68,10 @@ class Selection(Section):
     feeds: Names | None = None
     event_types: TypePatterns | None = None
     filter: Annotated[str, AfterValidator(_expression)] | None = None
+
+    def further_topics(self, own: OwnTopics) -> set[str]:
+        """Those that it reads beside its feeds' topics."""
+        return {own.events} if self.request_types else set()
 
     @property
     def request_types(self) -> list[str]:

@@ -12,6 +12,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr
 
+SECRET_PREFIX = "whsec_"
 DAY = 86_400.0
 NAME = re.compile(r"(?!\.+$)[A-Za-z0-9._-]{1,100}")
 TOKEN_PREFIX = "tp_"
@@ -213,3 +214,7 @@ EventTypes = Annotated[
     BeforeValidator(_comma_separated),
     AfterValidator(_distinct),
 ]
+
+
+def in_clear(secret: str, remedy: str) -> str:
+    return f"{secret} crosses the network unencrypted; use {remedy} unless the network is private"

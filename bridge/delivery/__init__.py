@@ -2,6 +2,6 @@
 
 from bridge.delivery.send_loop import Attempt
 from bridge.delivery.state import remains_of
-from bridge.delivery.task import EndpointTask, Sources
+from bridge.delivery.task import EndpointTask, OnAttempt, Sources
 
-__all__ = ["Attempt", "EndpointTask", "Sources", "remains_of"]
+__all__ = ["Attempt", "EndpointTask", "OnAttempt", "Sources", "remains_of"]

@@ -1,20 +1,20 @@
-"""What an endpoint task needs of whatever carries its messages. A failure is an outcome."""
+"""What an endpoint task needs of each kind of endpoint. A failure is an outcome."""
 
 import asyncio
 import ssl
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import UTC
 from email.utils import parsedate_to_datetime
-from typing import Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
-from bridge.config import Tls
+from bridge.config import Config, EndpointSettings, Tls
 from bridge.events import Message
 from bridge.http import Response
-from bridge.task import Blocked, Condition
+from bridge.task import Blocked, Condition, Context
 from bridge.tls import TlsError, client_context
 
 LONGEST_RETRY_AFTER = 3_600.0
@@ -70,6 +70,14 @@ class EndpointKind(Protocol):
 
     def figures(self) -> dict[str, float]:
         return {}
+
+
+class Outlet(NamedTuple):
+    """A kind of endpoint, as `bridge.outlet_table` knows it."""
+
+    settings: type[EndpointSettings]
+    build: Callable[[Context, Any], EndpointKind]  # given its own settings
+    implied: Callable[[Config], Mapping[str, EndpointSettings]] = lambda config: {}  # by name
 
 
 async def tls_context(tls: Tls | None) -> ssl.SSLContext | None:

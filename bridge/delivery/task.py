@@ -37,6 +37,9 @@ CHECKPOINT_SECONDS = 0.25
 COUNT_SECONDS = 2.0  # how often a backlog is counted
 DRAIN_SECONDS = 0.75  # for requests under way. The rest are sent again by the next owner
 REFILL = 64  # free places for which the follower is worth waking
+RECENT = 10  # attempts of each endpoint in its status
+
+OnAttempt = Callable[[Attempt], None] | None
 
 
 class Sources(NamedTuple):
@@ -54,13 +57,12 @@ class EndpointTask:
         kind: EndpointKind,
         sources: Sources,
         named_at: float,
-        recent: deque[Attempt],
-        on_attempt: Callable[[Attempt], None] | None,
+        on_attempt: OnAttempt,
     ) -> None:
         self._context = context
         self._endpoint = endpoint
         self._kind = kind
-        self._recent = recent
+        self._recent = context.common.get(context.id, lambda: deque[Attempt](maxlen=RECENT))
         self._on_attempt = on_attempt
         self._is_new = KEY not in context.state
         self._state = load(context.state, endpoint.start, named_at)

@@ -17,6 +17,7 @@ from bridge.commands import (
 from bridge.concurrency import race
 from bridge.config import Feed
 from bridge.feeds import commands, conditions
+from bridge.feeds.calls import client_of
 from bridge.feeds.poller import Poller
 from bridge.feeds.publisher import Publisher
 from bridge.feeds.snapshot import Snapshots
@@ -30,16 +31,15 @@ from bridge.task import (
     Context,
     RecentAttempt,
 )
-from bridge.threadpage import Client
 
 CURSOR_LIFE_SECONDS = 7 * 24 * 3600
 
 
 class FeedTask:
-    def __init__(self, context: Context, feed: Feed, client: Client) -> None:
+    def __init__(self, context: Context, feed: Feed) -> None:
         self._context = context
         self._feed = feed
-        self._client = client
+        self._client = client_of(context, feed)
         self._publisher: Publisher | None = None
         self._poller: Poller | None = None
         self._snapshots: Snapshots | None = None

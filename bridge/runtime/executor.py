@@ -8,10 +8,9 @@ import time
 import structlog
 
 from bridge import commands, delivery, feeds
-from bridge.commands import Command, Outcome, Result, done, refused
+from bridge.commands import Command, Outcome, Result, done, refused, to_record
 from bridge.runtime import moves
 from bridge.runtime.committer import Committer
-from bridge.runtime.inbox import to_record
 from bridge.runtime.state import SHARD
 from bridge.runtime.task_set import ReplicaServices, TaskSet
 from bridge.store.seam import StoreError

@@ -8,8 +8,10 @@ from contextlib import aclosing
 import structlog
 
 from bridge.backoff import Backoff
+from bridge.byte_budget import ByteBudget
 from bridge.concurrency import first_cause, race, within
 from bridge.config import Config
+from bridge.delivery import OnAttempt
 from bridge.http import Pools
 from bridge.log.dead_letters import LetterIndex
 from bridge.metrics import Metrics, Reading
@@ -17,7 +19,7 @@ from bridge.outlets.pull import PullFeeds
 from bridge.runtime import status
 from bridge.runtime.host import ShardHost
 from bridge.runtime.inbox import Inbox
-from bridge.runtime.plans import OnAttempt, Plan, plans_of
+from bridge.runtime.plans import Plan, plans_of
 from bridge.runtime.rename_guard import StoreRenameGuard
 from bridge.runtime.state import NewerFormat
 from bridge.runtime.task_set import ReplicaServices
@@ -35,6 +37,7 @@ log = structlog.get_logger()
 class Gateway:
     def __init__(self, config: Config, on_attempt: OnAttempt = None) -> None:
         self.config = config
+        self.budget = ByteBudget()
         self.board = status.Board()
         self.metrics = metrics = Metrics()
         self.services: ReplicaServices | None = None  # once the store has been reached
@@ -110,6 +113,7 @@ class Gateway:
                 letters=LetterIndex(log, topics.dead_letters),
                 inbox=Inbox(store, topics.commands),
                 pools=pools,
+                budget=self.budget,
                 metrics=self.metrics,
                 on_attempt=self._on_attempt,
             )

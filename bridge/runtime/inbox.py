@@ -7,16 +7,11 @@ from contextlib import suppress
 
 import msgspec
 
-from bridge.commands import Command, Outcome, Result
+from bridge.commands import Command, Outcome, Result, to_record
 from bridge.concurrency import within
-from bridge.events import Record
 from bridge.store.seam import Chunk, Partition, Store
 
 RESULT_SECONDS = 3_600.0  # for which a result can be asked for
-
-
-def to_record(item: Command | Result) -> Record:
-    return Record(item.id.encode(), msgspec.json.encode(item))
 
 
 class Inbox:

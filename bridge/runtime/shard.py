@@ -110,7 +110,7 @@ class ShardRunner:
     async def _work(self, committer: Committer) -> None:
         async with asyncio.TaskGroup() as group:
             self._task_set = task_set = TaskSet(
-                self._services, committer, self._commit_failures, group
+                self._number, self._services, committer, self._commit_failures, group
             )
             await race(
                 self._keep_planning(task_set, committer), self._keep_reporting(task_set, committer)

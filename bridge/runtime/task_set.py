@@ -7,17 +7,19 @@ from functools import partial
 
 import structlog
 
+from bridge.byte_budget import ByteBudget
+from bridge.delivery import OnAttempt
 from bridge.http import Pools
 from bridge.log.dead_letters import LetterIndex
 from bridge.metrics import Metrics
 from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.inbox import Inbox
-from bridge.runtime.plans import OnAttempt, Plan, Resources
+from bridge.runtime.plans import Plan
 from bridge.runtime.rename_guard import StoreRenameGuard
 from bridge.runtime.status import TaskStatus
 from bridge.runtime.worker import Worker
 from bridge.store.seam import Ownership, Store
-from bridge.task import Context, Task, TaskId, Writer
+from bridge.task import Common, Context, Task, TaskId, Writer
 from bridge.topics import OwnTopics
 
 TASKS_PER_TURN = 50  # that a shard starts or stops in one turn of the event loop
@@ -35,6 +37,7 @@ class ReplicaServices:
     letters: LetterIndex
     inbox: Inbox
     pools: Pools
+    budget: ByteBudget
     metrics: Metrics
     on_attempt: OnAttempt
 
@@ -42,6 +45,7 @@ class ReplicaServices:
 class TaskSet:
     def __init__(
         self,
+        shard: int,
         services: ReplicaServices,
         writer: Writer,
         commit_failures: CommitFailures,
@@ -52,7 +56,8 @@ class TaskSet:
         self._writer = writer
         self._commit_failures = commit_failures
         self._group = group
-        self._resources = Resources(services.pools, writer, services.on_attempt)
+        self._shard = shard
+        self._common = Common()
         self._workers: dict[TaskId, tuple[Plan, Worker]] = {}
 
     async def follow(self, plans: Mapping[TaskId, Plan]) -> None:
@@ -86,16 +91,20 @@ class TaskSet:
         services = self._services
         context = Context(
             id=task,
+            shard=self._shard,
             store=services.store,
             topics=services.topics,
             writer=self._writer,
             rename_guard=services.rename_guard,
             letters=services.letters,
+            budget=services.budget,
+            pools=services.pools,
+            common=self._common,
             metrics=services.metrics,
             log=structlog.get_logger().bind(**{task.kind: task.name}),
             on_change=self.changed.set,
         )
-        build = partial(plan.build, resources=self._resources)
+        build = partial(plan.build, on_attempt=services.on_attempt)
         return Worker(
             context, build, self._commit_failures, services.rename_guard.invalidated, self._group
         )

@@ -9,12 +9,12 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from bridge.config import Endpoint
 from bridge.delivery.breaker import MANY
 from bridge.delivery.delivery import Delivery
 from bridge.delivery.kind import Answer
 from bridge.delivery.queue import DeliveryQueue
 from bridge.events import Message
+from bridge.outlets.webhook.settings import WebhookSettings
 from bridge.store.seam import Partition
 from tests.receiver import SECRET
 
@@ -25,7 +25,7 @@ LOG = Partition("events", 0)
 
 def endpoint(**overrides):
     base = {"url": "http://localhost:1", "secret": SECRET, "retry_schedule": SCHEDULE}
-    return Endpoint.model_validate(base | overrides)
+    return WebhookSettings.model_validate(base | overrides)
 
 
 def message(number, subject=None, feed="a"):

@@ -17,11 +17,11 @@ from cloudevents.core.bindings.http import HTTPMessage, from_http_event
 from msgspec.structs import replace
 from standardwebhooks import Webhook
 
-from bridge.config import Endpoint
 from bridge.delivery.kind import Answer
 from bridge.events import Message
 from bridge.outlets.webhook.excerpts import EXCERPT_BYTES, Scrubber
 from bridge.outlets.webhook.kind import open_webhook
+from bridge.outlets.webhook.settings import WebhookSettings
 
 OLD, NEW = "whsec_" + "A" * 32, "whsec_" + "Bw" * 21 + "A="
 BODY = '{"id": "e1",  "n": 1.50, "text": "é"}'.encode()
@@ -33,7 +33,7 @@ async def connect():
     async with AsyncExitStack() as stack:
 
         async def connect(url, **settings):
-            endpoint = Endpoint(**{"url": str(url), "secret": OLD} | settings)
+            endpoint = WebhookSettings(**{"url": str(url), "secret": OLD} | settings)
             return await stack.enter_async_context(open_webhook(endpoint))
 
         yield connect

@@ -14,7 +14,7 @@ from aiokafka.producer import sender
 from aiokafka.structs import TopicPartition
 
 from bridge.events import Record
-from bridge.store.kafka import failures, open_store, workarounds
+from bridge.store.kafka import committed, failures, open_store
 from bridge.store.seam import Fenced, Partition, PositionLost, Refused, Unavailable
 from dev.proxy import Api
 from tests.harness import until
@@ -245,14 +245,14 @@ async def test_state_is_read_past_the_empty_markers_of_compaction(
     eager = {"segment.ms": "100", "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "100"}
     await operator.create(state.topic, {"cleanup.policy": "compact", **eager})
     empty_markers = []
-    is_abort = workarounds._CommittedEntries._contains_abort_marker
+    is_abort = committed._CommittedEntries._contains_abort_marker
 
     def spy(entries, batch):
         markers = list(batch)
         empty_markers.extend([] if markers else [batch])
         return is_abort(entries, iter(markers))
 
-    monkeypatch.setattr(workarounds._CommittedEntries, "_contains_abort_marker", spy)
+    monkeypatch.setattr(committed._CommittedEntries, "_contains_abort_marker", spy)
     # The marker that fences a writer is all that is left of it, so the cleaner only empties it.
     open_transaction(kafka, f"{name}.other", state)
     stranger(kafka, **{"transactional.id": f"{name}.other"}).init_transactions(30)

@@ -1,6 +1,7 @@
 """Agent requests: an event becomes one request to an agent, and its replies come into the log."""
 
-from bridge.outlets.agent.following import Waits
+from bridge.delivery.kind import Outlet
 from bridge.outlets.agent.kind import AgentKind
+from bridge.outlets.agent.settings import AgentSettings
 
-__all__ = ["AgentKind", "Waits"]
+OUTLET = Outlet(AgentSettings, AgentKind)

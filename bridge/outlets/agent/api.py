@@ -8,9 +8,9 @@ import msgspec
 import orjson
 from yarl import URL
 
-from bridge.config import AgentEndpoint
 from bridge.delivery.kind import Answer, AttemptOutcome, failure_of
 from bridge.http import HttpError, NotSent, Pool, Response, header_lines
+from bridge.outlets.agent.settings import AgentSettings
 from bridge.outlets.webhook.excerpts import Scrubber
 from bridge.threadpage.notes import Id
 
@@ -51,7 +51,7 @@ class CallFailed(Exception):
 class AgentApi:
     """Each call raises `CallFailed`, whose text holds no secret."""
 
-    def __init__(self, endpoint: AgentEndpoint, pool: Pool) -> None:
+    def __init__(self, endpoint: AgentSettings, pool: Pool) -> None:
         key = endpoint.api_key.get_secret_value()
         self._pool = pool
         self._requests = (

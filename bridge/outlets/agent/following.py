@@ -8,11 +8,11 @@ import time
 import msgspec
 
 from bridge.backoff import Backoff
-from bridge.config import AgentEndpoint
 from bridge.delivery.kind import Answer
 from bridge.events import Event
 from bridge.outlets.agent.api import MAX_ANSWER_BYTES, AgentApi, CallFailed, Detail
 from bridge.outlets.agent.outbox import ReplyPublisher
+from bridge.outlets.agent.settings import AgentSettings
 from bridge.outlets.agent.state import REQUESTS, Request
 from bridge.task import Context
 
@@ -45,7 +45,7 @@ class Following:
     def __init__(
         self,
         context: Context,
-        endpoint: AgentEndpoint,
+        endpoint: AgentSettings,
         api: AgentApi,
         publisher: ReplyPublisher,
         waits: Waits,

@@ -14,7 +14,6 @@ import msgspec
 import orjson
 from yarl import URL
 
-from bridge.config import AgentEndpoint
 from bridge.config.template import render
 from bridge.delivery.kind import Answer, EndpointKind, Sender, tls_context
 from bridge.events import OWN_PREFIX, Message, fingerprint
@@ -22,6 +21,7 @@ from bridge.http import Pool
 from bridge.outlets.agent.api import AgentApi, CallFailed
 from bridge.outlets.agent.following import Following, Waits
 from bridge.outlets.agent.outbox import open_outbox
+from bridge.outlets.agent.settings import AgentSettings
 from bridge.outlets.agent.state import REQUESTS, Request, Submission, submission_key
 from bridge.task import Commit, Condition, Context
 
@@ -43,12 +43,14 @@ _NOT_FOLLOWING = Condition("not_following", advice="Nothing yet: open requests c
 
 
 class AgentKind(EndpointKind):
-    def __init__(self, context: Context, endpoint: AgentEndpoint, topic: str, waits: Waits) -> None:
+    def __init__(self, context: Context, endpoint: AgentSettings) -> None:
         self._context = context
         self._endpoint = endpoint
         self._principal = fingerprint(self.claims(), endpoint.api_key.get_secret_value())
-        self._topic = topic
-        self._waits = waits
+        self._topic = context.topics.events
+        slots = endpoint.waits_at_once
+        principal = endpoint.api_url, endpoint.api_key, slots
+        self._waits = context.common.get(principal, lambda: Waits(slots))
         self._staged: dict[str, bytes | None] = {}
         self._refusal: Condition | None = None
         self._following: Following | None = None

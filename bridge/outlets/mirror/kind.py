@@ -6,49 +6,37 @@ needs a read that says `trashed`, or `not_found` from every mirroring feed.
 
 import random
 import time
+import uuid
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
-from typing import NamedTuple
 
 import orjson
 from msgspec.structs import replace
 
+from bridge.commands import Command, Home, Snapshot, TaskId, to_record
 from bridge.delivery.breaker import MANY
 from bridge.delivery.kind import Answer, AttemptOutcome, EndpointKind, Sender
 from bridge.events import GAP, SNAPSHOT_COMPLETED, Message, Record, own_event, source_of, to_records
+from bridge.feeds.calls import client_of
+from bridge.outlets.mirror.settings import NOTE_CHECK, MirrorSettings
 from bridge.store.scan import scan
 from bridge.store.seam import Partition
 from bridge.task import Commit, Context
-from bridge.threadpage import Client, Failure
+from bridge.threadpage import Failure
 from bridge.threadpage.failure import INVALID_ANSWER
-
-# Asks the next account's mirror about a note that this one cannot find. It travels as a command.
-NOTE_CHECK = "bridge.note.check"
-EVENT_TYPES = ("note.*", NOTE_CHECK)
 
 REMEMBERED_READS = 100_000
 _KEY = "mirror"  # how many records it has written, and for which feeds
 _DONE = Answer("delivered")
 
 
-class Mirrored(NamedTuple):
-    feeds: tuple[str, ...]  # of this account
-    others: tuple[str, ...]  # the mirroring feeds of other accounts
-
-
-class Mirror(EndpointKind):
-    def __init__(
-        self,
-        context: Context,
-        mirrored: Mirrored,
-        clients: Mapping[str, Client],
-        ask_for_snapshots: Callable[[], None],
-    ) -> None:
+class MirrorKind(EndpointKind):
+    def __init__(self, context: Context, settings: MirrorSettings) -> None:
         self._context = context
-        self._mirrored = mirrored
-        self._clients = clients
-        self._ask_for_snapshots = ask_for_snapshots
+        self._ours = tuple(feed.name for feed in settings.mirrored)
+        self._others = settings.others
+        self._clients = {feed.name: client_of(context, feed) for feed in settings.mirrored}
         self._notes = Partition(context.topics.notes, 0)
         self._largest = self._written = 0
         self._read_at: OrderedDict[str, float] = OrderedDict()  # oldest first
@@ -60,13 +48,19 @@ class Mirror(EndpointKind):
         extent = (await self._context.store.log.extents(self._notes.topic)).get(self._notes)
         was_deleted = (extent.end if extent else 0) < written
         self._written = 0 if was_deleted else written
-        if was_deleted or not set(feeds) <= set(self._mirrored.feeds):
+        if was_deleted or not set(feeds) <= set(self._ours):
             self._ask_for_snapshots()
         self._context.queue(Commit(state=self._state()))
         yield self
 
+    def _ask_for_snapshots(self) -> None:
+        context, expires = self._context, time.time() + 86_400
+        homes = (Home(TaskId("feed", name), context.shard) for name in self._ours)
+        asked = [to_record(Command(str(uuid.uuid4()), home, Snapshot(), expires)) for home in homes]
+        context.queue(Commit({Partition(context.topics.commands, 0): asked}))
+
     def _state(self) -> dict[str, bytes | None]:
-        return {_KEY: orjson.dumps([self._written, self._mirrored.feeds])}
+        return {_KEY: orjson.dumps([self._written, self._ours])}
 
     async def send(self, message: Message) -> Answer:
         if message.type == SNAPSHOT_COMPLETED:
@@ -109,7 +103,7 @@ class Mirror(EndpointKind):
 
     def _not_found(self, note_id: str, route: Sequence[str] | None) -> Answer:
         """The question goes round the other accounts, and back: it may have waited for hours."""
-        ours, others = self._mirrored
+        ours, others = self._ours, self._others
         if route is None:
             route = [*others, ours[0]] if others else []
         route = [feed for feed in route if feed in (*ours, *others)]
@@ -134,7 +128,7 @@ class Mirror(EndpointKind):
         """Lists are live, so a note that a snapshot missed is read before it counts as gone."""
         await self._context.writer.flush()
         # A note that was last read by a feed that no longer mirrors is anyone's to check.
-        theirs = {source_of(each) for each in (*self._mirrored.feeds, *self._mirrored.others)}
+        theirs = {source_of(each) for each in (*self._ours, *self._others)}
         theirs.discard(source_of(feed))
         log, unconfirmed = self._context.store.log, set[bytes]()
         async with aclosing(scan(log, await log.extents(self._notes.topic))) as chunks:

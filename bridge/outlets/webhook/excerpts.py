@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote, urlsplit
 
-from bridge.config import Endpoint
+from bridge.outlets.webhook.settings import WebhookSettings
 
 EXCERPT_BYTES = 1_024
 
@@ -15,7 +15,7 @@ _SEPARATORS = re.compile(r"[/?&=;, ]|^whsec_")
 _SHORTEST_PART = 4  # a shorter one guards nothing, and would blot out ordinary words
 
 
-def secrets_of(endpoint: Endpoint) -> list[str]:
+def secrets_of(endpoint: WebhookSettings) -> list[str]:
     secrets = [*endpoint.secret, *endpoint.headers.values()]
     if endpoint.oauth:
         secrets.append(endpoint.oauth.client_secret)

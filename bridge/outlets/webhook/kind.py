@@ -10,14 +10,15 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from bridge.config import Endpoint
 from bridge.delivery.kind import Answer, EndpointKind, Sender, failure_of, tls_context
 from bridge.events import Message, fingerprint
 from bridge.http import HttpError, Pool, Response, header_lines
 from bridge.oauth import TokenUnavailable
 from bridge.outlets.webhook.bearer import Bearer
 from bridge.outlets.webhook.excerpts import Scrubber, secrets_of
+from bridge.outlets.webhook.settings import WebhookSettings
 from bridge.outlets.webhook.signing import Signer
+from bridge.task import Context
 
 _BODY_SECONDS = 1.0  # the status has decided the outcome, so the body is not worth a long wait
 _BODY_BYTES = 65_536  # most of it is read only so that the connection can be used again
@@ -28,7 +29,7 @@ _UNSAFE = re.compile(r"[^!#$&-~]+")
 
 
 class WebhookKind(EndpointKind):
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, context: Context, endpoint: WebhookSettings) -> None:
         self._endpoint = endpoint
 
     def open(self) -> AbstractAsyncContextManager[Sender]:
@@ -39,7 +40,7 @@ class WebhookKind(EndpointKind):
 
 
 @asynccontextmanager
-async def open_webhook(endpoint: Endpoint) -> AsyncIterator[Sender]:
+async def open_webhook(endpoint: WebhookSettings) -> AsyncIterator[Sender]:
     """Raises `Blocked` if the endpoint's TLS files cannot be used."""
     tls = await tls_context(endpoint.tls)
     # As written: to normalise its escapes would break a signed query.
@@ -49,7 +50,7 @@ async def open_webhook(endpoint: Endpoint) -> AsyncIterator[Sender]:
 
 
 class _Webhook:
-    def __init__(self, endpoint: Endpoint, pool: Pool, target: str) -> None:
+    def __init__(self, endpoint: WebhookSettings, pool: Pool, target: str) -> None:
         self._pool = pool
         self._target = target
         self._now = asyncio.get_running_loop().time

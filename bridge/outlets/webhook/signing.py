@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from pydantic import SecretStr
 
-from bridge.config import signing_key
+from bridge.outlets.webhook.settings import signing_key
 
 
 class Signer:

@@ -16,7 +16,7 @@ from aiokafka.protocol.fetch import FetchRequest
 
 from bridge.store.kafka import failures
 from bridge.store.kafka.brokers import Address, Brokers, by_leader, persist
-from bridge.store.kafka.workarounds import unpack
+from bridge.store.kafka.committed import unpack
 from bridge.store.seam import Chunk, Partition, PositionLost
 
 _PARTITION_BYTES = 2**20

@@ -8,9 +8,10 @@ from aiokafka import errors
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from bridge.events import Record
+from bridge.store.kafka.batches import pack
 from bridge.store.kafka.brokers import Brokers
 from bridge.store.kafka.failures import bounded
-from bridge.store.kafka.workarounds import Producer, pack
+from bridge.store.kafka.workarounds import Producer
 from bridge.store.seam import Partition, Refused, Shard, Topic, Unavailable
 
 _BATCH_BYTES = 2**20  # a reader gets whole batches, however much a topic allows

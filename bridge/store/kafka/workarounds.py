@@ -5,22 +5,16 @@ Importing this module changes aiokafka for the whole process, in the four statem
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import aiokafka.client
 from aiokafka import AIOKafkaProducer, errors
-from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
 from aiokafka.producer import sender
-from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.producer.transaction_manager import TransactionManager
 from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
-from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.structs import TopicPartition
 
-from bridge.events import Record
-from bridge.store.seam import Chunk, Entry, Partition, Unavailable
+from bridge.store.seam import Partition, Unavailable
 
 # An open transaction holds back every reader of its partitions, so a dead writer's must end soon.
 TRANSACTION_TIMEOUT_MS = 10_000
@@ -150,45 +144,3 @@ def _silence(future: asyncio.Future[Any]) -> None:
     """Keep asyncio from logging an error that was reported by another way."""
     if future.done() and not future.cancelled():
         future.exception()
-
-
-def pack(records: Sequence[Record], max_bytes: int, time_ms: int) -> Iterator[BatchBuilder]:
-    """Batches of up to `max_bytes`, which only a lone record can exceed.
-
-    `send_batch` checks no size, and `create_batch` knows no topic's limit. The compiled builder
-    is called directly, since the wrapper around it costs as much as the work.
-    """
-    packed = 0
-    while packed < len(records):
-        batch = BatchBuilder(max_bytes, 0, is_transactional=1)
-        append, count = batch._builder.append, 0
-        for index in range(packed, len(records)):
-            record = records[index]
-            if append(count, time_ms, record.key, record.value, [*record.headers]) is None:
-                break
-            count += 1
-        batch._relative_offset = count
-        packed += count
-        yield batch
-
-
-class _CommittedEntries(PartitionRecords):
-    def _contains_abort_marker(self, next_batch: Any) -> bool:
-        """The log cleaner leaves control batches without a record, on which aiokafka raises."""
-        marker = next(next_batch, None)
-        return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
-
-    def _consumer_record(self, tp: Partition, record: Any) -> Entry:
-        headers = [header if header[1] else (header[0], b"") for header in record.headers]
-        key = record.key or b""
-        return Entry(record.offset, record.timestamp / 1000, key, record.value, headers)
-
-
-def unpack(
-    partition: Partition, position: int, data: bytes, aborted: Sequence[tuple[int, int]] | None
-) -> Chunk:
-    """The committed part of a fetch. aiokafka's consumer is silent if only the position moves."""
-    entries = _CommittedEntries(
-        partition, MemoryRecords(data), aborted, position, None, None, True, READ_COMMITTED
-    )
-    return Chunk(partition, list(entries), entries.next_fetch_offset)

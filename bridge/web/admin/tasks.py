@@ -9,9 +9,9 @@ from msgspec import Meta
 
 from bridge import commands
 from bridge.commands import Outcome, TaskAction, TaskKind
-from bridge.config import Endpoint
 from bridge.events import Message, endpoint_source, own_event
 from bridge.outlets.webhook.kind import open_webhook
+from bridge.outlets.webhook.settings import WebhookSettings
 from bridge.runtime.operations import Conflict, Receipt
 from bridge.runtime.plans import EndpointPlan
 from bridge.task import Blocked
@@ -62,7 +62,7 @@ async def skip(request: AdminRequest, ask: Skip) -> Receipt:
 async def test(request: AdminRequest, ask: Ask) -> Receipt:
     plan, now = _plan(request), time.time()
     name = request.task("endpoint").name
-    if not isinstance(plan.endpoint, Endpoint):
+    if not isinstance(plan.endpoint, WebhookSettings):
         raise Conflict("only a webhook can be sent a test event")
     event = own_event(TEST_TYPE, {"endpoint": name}, str(uuid.uuid4()))
     source = endpoint_source(name)
