@@ -38,14 +38,24 @@ class OwnTopics:
         return f"{self.name}.notes"
 
     @property
+    def content(self) -> str:
+        """Compacted, with one partition: the newest content event of each mirrored note."""
+        return f"{self.name}.content"
+
+    @property
+    def history(self) -> str:
+        """With one partition, and not compacted. The gateway can run without it."""
+        return f"{self.name}.history"
+
+    @property
     def always(self) -> tuple[str, ...]:
         return (self.state, self.status, self.dead_letters, self.commands)
 
     @property
     def reserved(self) -> tuple[str, ...]:
         """No feed may publish to these."""
-        return (*self.always, self.notes)
+        return (*self.always, self.notes, self.content, self.history)
 
     @property
     def compacted(self) -> tuple[str, ...]:
-        return (self.state, self.status, self.dead_letters, self.notes)
+        return (self.state, self.status, self.dead_letters, self.notes, self.content)
