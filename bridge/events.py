@@ -12,6 +12,7 @@ Headers = Sequence[Header]
 ENDPOINT_PREFIX = "/endpoints/"
 OWN_PREFIX = "bridge."
 REQUEST_PREFIX = "bridge.request."
+CONTENT_PREFIX = "bridge.content."
 GAP = "bridge.gap"
 SNAPSHOT_STARTED = "bridge.snapshot.started"
 NOTE_SNAPSHOT = "bridge.note.snapshot"
@@ -60,6 +61,7 @@ class Message(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     time: float  # of publication
     body: bytes = b""
     replay: str | None = None  # the ID of the command that has it sent again
+    account: str | None = None  # None in records of format 1
 
     @property
     def feed(self) -> str:
@@ -97,7 +99,8 @@ def to_message(key: bytes, value: bytes | None, headers: Headers, time: float) -
         if value and source.startswith(_OUR_SOURCES) and found["ce_sequence"].isdigit():
             type_, sequence = found["ce_type"].decode(), found["ce_sequence"].decode()
             about = subject.decode() if subject else None
-            return Message(key.decode(), type_, source, about, sequence, time, value)
+            account = found.get("ce_account", b"").decode() or None
+            return Message(key.decode(), type_, source, about, sequence, time, value, None, account)
     except (KeyError, UnicodeDecodeError):
         pass
     return None

@@ -14,7 +14,7 @@ from bridge.store.scan import scan
 from bridge.store.seam import Extent, Log, Partition, Refused
 from bridge.task import Commit, TaskId
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHARD = TaskId("shard", "self")
 _FORMAT = "format"
 
