@@ -1,10 +1,12 @@
 """The configuration: parsed once into frozen models, or refused with a `ConfigError`."""
 
+from bridge.config.accounts import Account, Feed, Limits, RepeatWindow
 from bridge.config.endpoints import EndpointSettings
 from bridge.config.errors import ConfigError
 from bridge.config.kafka import KafkaConfig, Sasl
-from bridge.config.models import Account, Config, Feed, Limits, RepeatWindow
-from bridge.config.network import OAuth, Tls
+from bridge.config.models import Config
+from bridge.config.network import OAuth, Proxy, Tls
+from bridge.config.operators import Operator, Role
 from bridge.config.readers import ReaderSettings
 from bridge.config.selection import Selection
 from bridge.config.source import Source, load_file
@@ -20,8 +22,11 @@ __all__ = [
     "KafkaConfig",
     "Limits",
     "OAuth",
+    "Operator",
+    "Proxy",
     "ReaderSettings",
     "RepeatWindow",
+    "Role",
     "Sasl",
     "Selection",
     "Source",

@@ -4,97 +4,42 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Self
 
 import platformdirs
-from pydantic import Field, PlainValidator, SecretStr, model_validator
+from pydantic import (
+    Field,
+    PlainValidator,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from bridge.config.accounts import API_URL, Account, Feed
+from bridge.config.customers import Customer
 from bridge.config.endpoints import EndpointSettings, endpoint_model
 from bridge.config.kafka import KafkaConfig
+from bridge.config.network import Proxy
+from bridge.config.operators import Operator
 from bridge.config.readers import ReaderSettings
-from bridge.config.section import Fault, Key, Section
+from bridge.config.section import Derived, Fault, Key, Section
 from bridge.config.selection import Selection
 from bridge.config.values import (
     DAY,
     Address,
     AdminToken,
     ApiUrl,
-    Count,
     Duration,
-    EventTypes,
+    DurationOrOff,
     Listen,
     Name,
-    SubscriptionId,
-    Token,
-    Topic,
     in_clear,
     is_loopback,
     parse_address,
     travels_in_clear,
 )
 from bridge.topics import OwnTopics
-
-API_URL = "https://thread.page/api/integrations/v1"
-NOTE_TYPES = ("note.created", "note.updated", "note.trashed")
-
-
-class Limits(Section):
-    """What the gateway allows itself. ThreadPage allows five calls at once: one is left free."""
-
-    calls_at_once: Count = 4
-    calls_per_minute: Count = 300
-    token_calls_per_minute: Count = 120
-    writes_per_minute: Count = 60
-    token_writes_per_minute: Count = 30
-
-
-class RepeatWindow(Section):
-    """An event's ID is remembered until either bound is passed."""
-
-    age: Duration = 7 * DAY
-    ids: Count = 100_000
-
-
-class _FeedBase(Section):
-    event_types: EventTypes = NOTE_TYPES
-    subscription_id: SubscriptionId | None = None
-    repeat_window: RepeatWindow = RepeatWindow()
-    snapshot: Literal["after_gap", "initial", "never"] = "after_gap"
-    mirror_notes: bool = False
-
-
-class FeedSettings(_FeedBase):
-    """A feed as it is written. What it leaves out comes from its account and the gateway."""
-
-    token: Token | None = None
-    topic: Topic | None = None
-
-    @model_validator(mode="after")
-    def _a_mirror_has_its_snapshots(self) -> Self:
-        if self.mirror_notes and self.snapshot == "never":
-            self._refuse([(("snapshot",), "cannot be never with mirror_notes; remove it")])
-        return self
-
-
-class Feed(_FeedBase):
-    """A feed with nothing left to look up."""
-
-    name: Name
-    account: Name
-    api_url: ApiUrl
-    token: Token
-    topic: Topic
-    limits: Limits  # of its account
-
-
-class Account(Section):
-    """With no `feeds`, the account has one, named after it."""
-
-    api_url: ApiUrl = API_URL
-    token: Token
-    limits: Limits = Limits()
-    feeds: dict[Name, FeedSettings] = Field(default_factory=dict)
-
 
 AnyEndpoint = Annotated[
     EndpointSettings,
@@ -106,14 +51,44 @@ class Config(Section):
     name: Name = "threadpage"
     listen: Listen = Address("127.0.0.1", 8080)
     admin_token: AdminToken | None = None
+    operators: dict[Name, Operator] = Field(default_factory=dict)
+    api_url: ApiUrl = API_URL
+    proxy: Proxy | None = None
     kafka: KafkaConfig | None = None
     data_dir: Path = Field(
         default_factory=lambda: platformdirs.user_data_path("threadpage-bridge", appauthor=False)
     )
     retention: Duration = 7 * DAY
+    history: DurationOrOff = 3 * DAY
     accounts: dict[Name, Account] = Field(min_length=1)
     endpoints: dict[Name, AnyEndpoint] = Field(default_factory=dict)
     readers: dict[Name, ReaderSettings] = Field(default_factory=dict)
+    customers: Annotated[Mapping[str, Customer], Derived] = Field(default_factory=dict)
+    """Those that run. `accounts`, `feeds`, `endpoints` and `readers` include theirs."""
+    refused: Annotated[Mapping[str, str], Derived] = Field(default_factory=dict)
+    """What is wrong with a customer's file. If it is in `customers`, its last good version runs."""
+    folder_fault: Annotated[str | None, Derived] = None
+    """Why `accounts_dir` as a whole cannot be used. The customers stay as they were."""
+
+    @field_validator("accounts")
+    @classmethod
+    def _accounts_inherit(cls, accounts: dict[str, Account], info: ValidationInfo) -> object:
+        defaults = {key: info.data.get(key) for key in ("api_url", "proxy")}
+        return {name: account.inheriting(**defaults) for name, account in accounts.items()}
+
+    @field_validator("endpoints")
+    @classmethod
+    def _endpoints_inherit(cls, endpoints: dict[str, Section], info: ValidationInfo) -> object:
+        proxy = info.data.get("proxy")
+        return {name: endpoint.inheriting(proxy=proxy) for name, endpoint in endpoints.items()}
+
+    @field_validator("kafka")
+    @classmethod
+    def _kafka_inherits(cls, kafka: KafkaConfig | None, info: ValidationInfo) -> object:
+        if not (kafka and kafka.sasl and kafka.sasl.oauth):
+            return kafka
+        oauth = kafka.sasl.oauth.inheriting(proxy=info.data.get("proxy"))
+        return kafka.model_copy(update={"sasl": kafka.sasl.model_copy(update={"oauth": oauth})})
 
     @cached_property
     def feeds(self) -> Mapping[str, Feed]:
@@ -156,19 +131,9 @@ class Config(Section):
                 yield in_clear(f"Kafka's {sasl.mechanism} credential", "kafka.tls")
 
     def _resolved(self) -> Iterator[tuple[Key, Feed]]:
-        for account_name, account in self.accounts.items():
-            for name, settings in (account.feeds or {account_name: FeedSettings()}).items():
-                values: dict[str, Any] = vars(settings) | {
-                    "name": name,
-                    "account": account_name,
-                    "api_url": account.api_url,
-                    "limits": account.limits,
-                    "token": settings.token or account.token,
-                    "topic": settings.topic or self.own_topics.events,
-                }
-                if settings.mirror_notes:
-                    values["event_types"] = tuple(dict.fromkeys(settings.event_types + NOTE_TYPES))
-                yield ("accounts", account_name, "feeds", name), Feed.model_construct(**values)
+        for name, account in self.accounts.items():
+            for feed in account.resolved_feeds(name, self.own_topics.events):
+                yield ("accounts", name, "feeds", feed.name), feed
 
     @model_validator(mode="after")
     def _nothing_collides(self) -> Self:
@@ -195,10 +160,12 @@ class Config(Section):
 
     def _reused_tokens(self) -> Iterator[Fault]:
         taken = {self.admin_token, *(feed.token for _, feed in self._resolved())}
-        for name, reader in self.readers.items():
-            if reader.token in taken:
-                yield ("readers", name, "token"), "is in use elsewhere; give each reader its own"
-            taken.add(reader.token)
+        holders = [("operator", name, each.token) for name, each in self.operators.items()]
+        holders += [("reader", name, each.token) for name, each in self.readers.items()]
+        for kind, name, token in holders:
+            if token in taken:
+                yield (f"{kind}s", name, "token"), f"is in use elsewhere; give each {kind} its own"
+            taken.add(token)
 
     def _shared_tokens(self) -> Iterator[Fault]:
         owners: dict[SecretStr, str] = {}

@@ -20,7 +20,7 @@ from bridge.config.document import Blank, Document, read_bounded
 from bridge.config.endpoints import EndpointSettings, endpoint_model
 from bridge.config.errors import HIDDEN, shown
 from bridge.config.network import Tls
-from bridge.config.section import Fault, Key, Section
+from bridge.config.section import Derived, Fault, Key, Section
 from bridge.config.values import SECRET_PREFIX
 
 MAX_SECRET_BYTES = 65_536
@@ -29,7 +29,11 @@ _FILE = "_file"
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
 _ESCAPE = "write $${ for a literal ${"
 # For the secrets that must have a certain form.
-_STAND_INS = {"url": "https://unread-{:.16}.invalid", "secret": SECRET_PREFIX + "{}"}
+_STAND_INS = {
+    "url": "https://unread-{:.16}.invalid",
+    "proxy": "https://unread-{:.16}.invalid",
+    "secret": SECRET_PREFIX + "{}",
+}
 _WORDS = re.compile(r"[a-z_-]{1,30}")
 
 
@@ -227,5 +231,6 @@ def _bare(kind: Any) -> Any:
 @cache
 def _kinds(model: type[Section]) -> Mapping[str, Any]:
     """The keys that a section may have in a file, and their types."""
-    kinds = {name: _bare(field.annotation) for name, field in model.model_fields.items()}
+    fields = {name: f for name, f in model.model_fields.items() if Derived not in f.metadata}
+    kinds = {name: _bare(field.annotation) for name, field in fields.items()}
     return kinds | {name + _FILE: kind for name, kind in kinds.items() if _is_secret(kind)}

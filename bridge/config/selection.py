@@ -9,8 +9,9 @@ from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 from pydantic import AfterValidator
 
-from bridge.config.section import Section
+from bridge.config.section import Derived, Section
 from bridge.config.values import Names, TypePatterns
+from bridge.events import CONTENT_PREFIX, REQUEST_PREFIX
 from bridge.topics import OwnTopics
 
 _LONGEST_FILTER = 4_096
@@ -68,6 +69,8 @@ class Selection(Section):
     feeds: Names | None = None
     event_types: TypePatterns | None = None
     filter: Annotated[str, AfterValidator(_expression)] | None = None
+    customer: Annotated[str | None, Derived] = None
+    """The account in `accounts_dir` whose file defines it. It takes no other account's events."""
 
     def further_topics(self, own: OwnTopics) -> set[str]:
         """Those that it reads beside its feeds' topics."""
@@ -76,4 +79,9 @@ class Selection(Section):
     @property
     def request_types(self) -> list[str]:
         """The patterns that name the events of agent requests."""
-        return [each for each in self.event_types or () if each.startswith("bridge.request.")]
+        return [each for each in self.event_types or () if each.startswith(REQUEST_PREFIX)]
+
+    @property
+    def content_types(self) -> list[str]:
+        """The patterns that name the events which hold a note's text."""
+        return [each for each in self.event_types or () if each.startswith(CONTENT_PREFIX)]

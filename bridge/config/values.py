@@ -75,6 +75,15 @@ def parse_duration(value: object) -> float:
     return seconds
 
 
+def _duration_or_off(value: object) -> float | None:
+    if value is False or str(value).lower() in ("off", "false"):
+        return None
+    try:
+        return parse_duration(value)
+    except ValueError as error:
+        raise ValueError(f"{error}, or off") from None
+
+
 def _uuid(value: object) -> str:
     try:
         return str(UUID(str(value)))
@@ -189,6 +198,7 @@ Topic = Annotated[str, AfterValidator(_topic)]
 Text = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Duration = Annotated[float, PlainValidator(parse_duration)]
+DurationOrOff = Annotated[float | None, PlainValidator(_duration_or_off)]
 Listen = Annotated[Address, PlainValidator(parse_address)]
 SubscriptionId = Annotated[str, PlainValidator(_uuid)]
 Url = Annotated[str, AfterValidator(_url)]
