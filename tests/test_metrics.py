@@ -6,16 +6,11 @@ from typing import get_args
 
 import pytest
 from prometheus_client import CollectorRegistry, Histogram
-from prometheus_client.parser import text_string_to_metric_families
 
 from bridge.delivery.kind import AttemptOutcome
 from bridge.metrics import Metrics, Reading
 from bridge.metrics.endpoints import DELAYS, DURATIONS, OUTCOMES
-
-
-def samples(metrics, *names):
-    families = text_string_to_metric_families(b"".join(metrics.scrape(names)).decode())
-    return [sample for family in families for sample in family.samples]
+from tests.metrics import samples
 
 
 def by_series(found):

@@ -31,6 +31,7 @@ GAUGES = {
     "bridge_endpoint_concurrency_limit": "Requests that the endpoint may have under way now.",
     "bridge_endpoint_filtered_events": "Events of its feeds that its types or filter left out.",
     "bridge_feed_repeat_window_bytes": "Memory that the IDs in the repeat window take.",
+    "bridge_needs_person": "1 for each thing that status shows as needing a person.",
     "bridge_log_fault": "1 while a topic is held back or cannot be read.",
     "bridge_budget_bytes": "Bytes of the replica's memory budget that are in use.",
 }
