@@ -1,4 +1,4 @@
-"""Programs and jars for development, fetched into `.tools/` without root.
+"""Programs, jars and npm packages for development, fetched into `.tools/` without root.
 
 A folder there is complete once it holds a stamp of what was asked for. It is built under a lock,
 so processes that ask at once share one download, and an interrupted one starts afresh.
@@ -73,6 +73,31 @@ def java() -> Path:
     return _java_prefix() / "bin" / "java"
 
 
+def javac() -> Path:
+    """The compiler beside `java()`, or conda-forge's if that is only a runtime."""
+    beside = java().resolve().with_name("javac")
+    return beside if beside.exists() else _java_prefix() / "bin" / "javac"
+
+
+def npm(name: str, *packages: str) -> Path:
+    """The folder `.tools/<name>/node_modules`, holding `packages`. None of their scripts is run."""
+    return _folder(name, " ".join(packages), lambda prefix: _npm(prefix, packages)) / "node_modules"
+
+
+@cache
+def node() -> Path:
+    """The `node` on PATH if npm is beside it, or else conda-forge's."""
+    found = shutil.which("node")
+    if found and Path(found).with_name("npm").exists():
+        return Path(found)
+    return conda("node", "nodejs 22.*") / "bin" / "node"
+
+
+def axe() -> Path:
+    """axe-core's script, which checks a page's accessibility."""
+    return npm("axe", "axe-core@4.11") / "axe-core" / "axe.min.js"
+
+
 def jars(name: str) -> Path:
     """The folder `.tools/<name>`, holding the runtime dependencies of `dev/poms/<name>.xml`."""
     pom = POMS / f"{name}.xml"
@@ -115,6 +140,21 @@ async def _install(prefix: Path, specs: tuple[str, ...]) -> None:
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         await rattler.install(records, prefix, cache_dir=downloads, show_progress=False)
+
+
+def _npm(prefix: Path, packages: tuple[str, ...]) -> None:
+    programs = node().parent
+    options = ["--no-package-lock", "--no-save", "--ignore-scripts", "--no-audit", "--no-fund"]
+    prefix.mkdir()
+    result = subprocess.run(
+        [programs / "npm", "install", f"--prefix={prefix}", *options, *packages],
+        env=os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"},
+        capture_output=True,
+        text=True,
+        timeout=FETCH_SECONDS,
+    )
+    if result.returncode:
+        raise ToolError(f"npm could not fetch {', '.join(packages)}:\n{result.stderr}")
 
 
 def _copy_dependencies(pom: Path, folder: Path) -> None:
@@ -202,6 +242,7 @@ if __name__ == "__main__":
     jars("kafka")
     java()
     chromium()
+    axe()
     program("promtool")
     for programs in PROGRAMS.values():
         for name in programs:
