@@ -107,6 +107,11 @@ class Published(NamedTuple):
     sequence: int
 
 
+class LastPublished(NamedTuple):
+    sequence: int
+    time: float  # 0 if the state does not say
+
+
 class RenameGuard(Protocol):
     """What the whole store knows, for a task that must not mistake itself for a new one."""
 

@@ -21,6 +21,7 @@ from bridge.store.scan import scan
 from bridge.web import listening
 from dev.kafka import free_ports
 from dev.stage import UNLIMITED
+from tests.metrics import sample
 
 
 async def until(condition, timeout=40):
@@ -85,7 +86,7 @@ class Running:
         self.url = url
 
     def metric(self, name, **labels):
-        return self.gateway.metrics.registry.get_sample_value(f"bridge_{name}", labels)
+        return sample(self.gateway.metrics, f"bridge_{name}", labels)
 
     def has_started(self, endpoint):
         known = self.metric("endpoint_backlog_events", endpoint=endpoint) is not None

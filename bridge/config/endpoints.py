@@ -1,11 +1,13 @@
 """The settings that endpoints of every kind have. Each kind adds its own, in its folder."""
 
 from collections.abc import Iterator
+from ipaddress import IPv4Network, IPv6Network
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, SecretStr
 
-from bridge.config.network import Tls
+from bridge.config.network import Proxy, Tls
+from bridge.config.section import Derived
 from bridge.config.selection import Selection
 from bridge.config.values import Count, Duration, Durations
 from bridge.outlet_table import CONFIGURED_KINDS, load_outlet
@@ -26,9 +28,16 @@ class EndpointSettings(Selection):
     rate_limit: Annotated[float, Field(ge=0.001, allow_inf_nan=False)] | None = None
     retry_schedule: Annotated[Durations, Field(max_length=100)] = RETRY_SCHEDULE
     tls: Tls | None = None
+    proxy: Proxy | None = None
+    # For a customer's endpoint, the networks that it may reach beside public addresses.
+    destinations: Annotated[tuple[IPv4Network | IPv6Network, ...] | None, Derived] = None
 
     def cautions(self, name: str) -> Iterator[str]:
         """What is allowed because it was asked for, but deserves a warning."""
+        return iter(())
+
+    def routes(self) -> Iterator[tuple[str, str, SecretStr | None]]:
+        """What it calls, for `check`: each setting's name, its URL and its proxy."""
         return iter(())
 
     def lives_with(self) -> str | None:

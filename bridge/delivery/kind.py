@@ -40,6 +40,7 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
     status: int | None = None
     text: str = ""  # the start of a failure's body, or what went wrong. Never a secret
     retry_after: float | None = None
+    advice: str = ""  # where "repair the receiver" would be wrong
 
     def __str__(self) -> str:
         return ": ".join(str(part) for part in (self.status, self.text) if part)
