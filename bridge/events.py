@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, compress, count
+from typing import Any, NamedTuple
 
 import msgspec
 import orjson
@@ -18,12 +20,15 @@ SNAPSHOT_STARTED = "bridge.snapshot.started"
 NOTE_SNAPSHOT = "bridge.note.snapshot"
 SNAPSHOT_COMPLETED = "bridge.snapshot.completed"
 
-ROOM_FOR_HEADERS = 4096  # the key and the headers hold four fields of bounded length
+ROOM_FOR_HEADERS = 4096  # the key and the headers hold a few fields of bounded length
 
 # The most that a record's framing and its batch's header add to it in Kafka's format.
 _FRAMING_BYTES = 128
-_SPEC_VERSION = ("ce_specversion", b"1.0")
-_CONTENT_TYPE = ("content-type", b"application/json")
+# On a feed's first record in another partition: `<topic>:<partition>:<end offset>` of the last one.
+FOLLOWS_HEADER = "bridge_follows"
+SPEC_VERSION = ("ce_specversion", b"1.0")
+CONTENT_TYPE = ("content-type", b"application/json")
+SEQUENCE = b"%020d"
 _SOURCE_PREFIX = "/feeds/"
 _OUR_SOURCES = (_SOURCE_PREFIX, ENDPOINT_PREFIX)
 
@@ -34,6 +39,7 @@ class Record(msgspec.Struct, frozen=True, gc=False):
     key: bytes
     value: bytes | None
     headers: Iterable[Header] = ()
+    time: float | None = None  # of publication, for a record that is copied. Otherwise it is now
 
     def size(self) -> int:
         """An upper bound on the bytes that this record takes, alone in a batch."""
@@ -48,6 +54,128 @@ class Event(msgspec.Struct, frozen=True, gc=False):
     type: bytes
     subject: bytes | None
     body: bytes
+
+
+class Unusable(NamedTuple):
+    """An event that cannot be published."""
+
+    reason: str
+    body: bytes
+    id: bytes | None = None
+
+
+class Events(Sequence[Event]):
+    """Events in columns, so that a page is handled in bulk with no object for each event."""
+
+    __slots__ = ("bodies", "ids", "subjects", "types")
+
+    def __init__(
+        self, ids: list[bytes], types: list[bytes], subjects: list[bytes], bodies: Sequence[bytes]
+    ) -> None:
+        self.ids = ids
+        self.types = types
+        self.subjects = subjects  # empty for an event that has none
+        self.bodies = bodies  # may be views of their page, which only have a length and a buffer
+
+    @classmethod
+    def of(cls, events: Sequence[Event]) -> "Events":
+        if isinstance(events, Events):
+            return events
+        return cls(
+            [event.id for event in events],
+            [event.type for event in events],
+            [event.subject or b"" for event in events],
+            [event.body for event in events],
+        )
+
+    def where(self, kept: Sequence[object]) -> "Events":
+        """Those whose flag is true. Their bodies are copied, so that the page can be freed."""
+        ids, types, subjects = (
+            list(compress(column, kept)) for column in (self.ids, self.types, self.subjects)
+        )
+        return Events(ids, types, subjects, list(map(bytes, compress(self.bodies, kept))))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return Events(self.ids[at], self.types[at], self.subjects[at], self.bodies[at])
+        return Event(
+            self.ids[at], self.types[at], self.subjects[at] or None, bytes(self.bodies[at])
+        )
+
+
+class EventRecords(Sequence[Record]):
+    """Events as CloudEvents in binary mode, numbered from `first_sequence`.
+
+    The stores read its columns. A `Record` is made only for whoever asks for one.
+    """
+
+    __slots__ = ("account", "events", "first_sequence", "source")
+
+    def __init__(
+        self, events: Events, source: bytes, first_sequence: int, account: str | None = None
+    ) -> None:
+        self.events = events
+        self.source = source
+        self.first_sequence = first_sequence
+        self.account = account
+
+    def headers(self) -> list[list[Header]]:
+        """Of each record. Readers rely on their order."""
+        events, source = self.events, ("ce_source", self.source)
+        account = [("ce_account", self.account.encode())] if self.account else []
+        return [
+            [
+                SPEC_VERSION,
+                ("ce_id", event_id),
+                ("ce_type", type_),
+                source,
+                ("ce_sequence", SEQUENCE % sequence),
+                CONTENT_TYPE,
+                *account,
+                *([("ce_subject", subject)] if subject else ()),
+            ]
+            for event_id, type_, subject, sequence in zip(
+                events.ids, events.types, events.subjects, count(self.first_sequence)
+            )
+        ]
+
+    def __len__(self) -> int:
+        return len(self.events.ids)
+
+    def __iter__(self) -> Iterator[Record]:
+        return map(Record, self.events.ids, map(bytes, self.events.bodies), self.headers())
+
+    def __getitem__(self, at: Any) -> Any:
+        numbers = range(len(self))[at]
+        if isinstance(numbers, int):
+            return next(iter(self[numbers : numbers + 1]))
+        first = self.first_sequence + numbers.start
+        return EventRecords(self.events[at], self.source, first, self.account)
+
+
+class JoinedRecords(Sequence[Record]):
+    """The records of several commits, each kept in the form in which it came."""
+
+    __slots__ = ("parts",)
+
+    def __init__(self) -> None:
+        self.parts: list[Sequence[Record]] = []
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    def __iter__(self) -> Iterator[Record]:
+        return chain.from_iterable(self.parts)
+
+    def __getitem__(self, at: Any) -> Any:
+        return list(self)[at]
+
+
+def parts_of(records: Sequence[Record]) -> Sequence[Sequence[Record]]:
+    return records.parts if isinstance(records, JoinedRecords) else (records,)
 
 
 class Message(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
@@ -65,7 +193,9 @@ class Message(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
 
     @property
     def feed(self) -> str:
-        return self.source.removeprefix(_SOURCE_PREFIX)
+        if not self.source.startswith(_SOURCE_PREFIX):
+            return self.source
+        return self.source.removeprefix(_SOURCE_PREFIX).partition("/")[0]  # before "/content"
 
     def without_body(self) -> "Message":
         return msgspec.structs.replace(self, body=b"")
@@ -106,31 +236,7 @@ def to_message(key: bytes, value: bytes | None, headers: Headers, time: float) -
     return None
 
 
-def to_records(events: Iterable[Event], ce_source: bytes, first_sequence: int) -> list[Record]:
-    """The events as CloudEvents in binary mode, numbered from `first_sequence`."""
-    return [
-        Record(event.id, event.body, _CloudHeaders(event, ce_source, sequence))
-        for sequence, event in enumerate(events, first_sequence)
-    ]
-
-
-class _CloudHeaders(msgspec.Struct, frozen=True, gc=False):
-    """Made as they are written: thousands that wait for a commit would outgrow the CPU's cache."""
-
-    event: Event
-    source: bytes
-    sequence: int
-
-    def __iter__(self) -> Iterator[Header]:
-        event = self.event
-        headers = [
-            _SPEC_VERSION,
-            ("ce_id", event.id),
-            ("ce_type", event.type),
-            ("ce_source", self.source),
-            ("ce_sequence", b"%020d" % self.sequence),
-            _CONTENT_TYPE,
-        ]
-        if event.subject:
-            headers.append(("ce_subject", event.subject))
-        return iter(headers)
+def to_records(
+    events: Iterable[Event], ce_source: bytes, first_sequence: int, account: str | None = None
+) -> list[Record]:
+    return list(EventRecords(Events.of(list(events)), ce_source, first_sequence, account))

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import msgspec
 
 from bridge.commands import Effect, Outcome, ReplayLetters, done, refused
+from bridge.events import Event
 from bridge.feeds.conditions import condition_of
 from bridge.feeds.publisher import Publisher
 from bridge.feeds.state import KEY, FeedState
@@ -46,11 +47,15 @@ async def replay_letters(context: Context, publisher: Publisher, action: ReplayL
     kept = await context.letters.batch(action.ids)
 
     def publish() -> Outcome:
-        events = {each.id: parse_event(each.body) for each in kept}
-        fit = [each for each in kept if publisher.takes(events[each.id])]
+        events = {
+            each.id: event
+            for each in kept
+            if isinstance(event := parse_event(each.body), Event) and publisher.takes([event])
+        }
+        fit = [each for each in kept if each.id in events]
         tombstones = [record for each in fit for record in each.tombstones()]
         context.queue(Commit({context.letters.partition: tombstones}))
-        publisher.publish([events[each.id] for each in fit])
+        publisher.publish(list(events.values()))
         if unfit := len(kept) - len(fit):
             return Outcome(False, f"Published {len(fit):,}; {unfit:,} still cannot be.", len(fit))
         return Outcome(True, f"Published {len(fit):,}.", len(fit))

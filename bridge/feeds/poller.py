@@ -52,7 +52,7 @@ class Poller:
             await self._resync(answer.resync_cursor)
             return True
         more = self.accept(answer.page)
-        if answer.early and not answer.page.events and not more:
+        if answer.early and not answer.page.size and not more:
             await self._give_way()
         else:
             self._fruitless = 0
@@ -62,11 +62,11 @@ class Poller:
     def accept(self, page: Page) -> bool:
         """Queue the page's commit. True if more is waiting."""
         moved = self.current.move_to(page.cursor, time.time())
-        if page.events:
-            self._publisher.publish(page.events, has_more=page.has_more)
+        if page.size:
+            self._publisher.publish(page.events, page.unusable, has_more=page.has_more)
         elif self._unstored_seconds() > QUIET_CURSOR_SECONDS:
             self._publisher.save()
-        return page.has_more and (moved or bool(page.events))
+        return page.has_more and (moved or page.size > 0)
 
     async def take_cursor(self, subscription: Subscription) -> None:
         """Give the subscription the cursor of this moment."""
@@ -131,4 +131,4 @@ class Poller:
 
 
 def _worth_reading_ahead(page: Page) -> bool:
-    return page.has_more and len(page.events) >= 50  # a smaller one takes less than a task does
+    return page.has_more and page.size >= 50  # a smaller one takes less than a task does

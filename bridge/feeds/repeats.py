@@ -1,33 +1,92 @@
 """The repeat window: the IDs that a feed published lately.
 
 It is stored in numbered chunks, of which a page changes only the newest and the oldest, so a commit
-grows with its page and not with the window. A chunk leaves whole, and only once the window is full
-without it: the window is never smaller than configured.
+grows with its page and not with the window. New chunks are small, and are merged once they add up
+to a full one. A chunk leaves whole, and only once the window is full without it: the window is
+never smaller than configured.
+
+The chunks are also the only copy of the IDs in memory. An index of three bytes an ID says which
+chunk may hold one, and a search of that chunk decides.
 """
 
-from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
+from operator import and_
+
+import msgspec
 
 from bridge.config import RepeatWindow
-from bridge.events import Event
+from bridge.events import Event, Events
 
 SMALL_CHUNK = 16  # takes the next page's IDs too, so that single events do not cost a key each
-LARGEST_CHUNK = 500  # fits a record even with the longest IDs
+FULL_CHUNK = 500  # fits a record even with the longest IDs
+
+_TAGS = 256
+_BUCKET_IDS = 600  # on average, at most
+_MOST_BUCKETS = 2**16
+
+Changes = dict[str, bytes | None]
 
 
-class _Chunk(NamedTuple):
+class _Chunk(msgspec.Struct, frozen=True, gc=False):
     number: int
     time: int  # of its newest ID, rounded up
     size: int
     stored: bytes  # the time, then the IDs, a line each
 
     @classmethod
-    def of(cls, number: int, stored: bytes) -> "_Chunk":
+    def read(cls, number: int, stored: bytes) -> "_Chunk":
         return cls(number, int(stored[: stored.index(b"\n")]), stored.count(b"\n"), stored)
 
+    def lines(self) -> bytes:
+        return self.stored[self.stored.index(b"\n") + 1 :]
+
     def ids(self) -> list[bytes]:
-        return self.stored.split(b"\n")[1:]
+        return self.lines().split(b"\n")
+
+    def holds(self, event_id: bytes) -> bool:
+        line = b"\n" + event_id
+        return self.stored.endswith(line) or self.stored.rfind(line + b"\n") >= 0
+
+
+class _Index:
+    """For each ID, oldest first in its bucket: a mark from its hash, and the tag of its chunk."""
+
+    def __init__(self, buckets: int) -> None:
+        self.marks = [""] * buckets  # a character each, since text is searched fastest
+        self.tags = [bytearray() for _ in range(buckets)]
+
+    def places(self, ids: Sequence[bytes]) -> Iterator[tuple[int, str]]:
+        """The bucket and the mark of each."""
+        words = _hash_words(ids)
+        return zip(self._buckets(words), map(chr, words[1::4]), strict=True)
+
+    def _buckets(self, words: Sequence[int]) -> Iterator[int]:
+        return map(and_, words[0::4], repeat(len(self.marks) - 1))
+
+    def add(self, ids: Sequence[bytes], tag: int) -> None:
+        marks, tags = self.marks, self.tags
+        for bucket, mark in self.places(ids):
+            marks[bucket] += mark
+            tags[bucket].append(tag)
+
+    def remove_oldest(self, ids: Sequence[bytes]) -> None:
+        for bucket, count in Counter(self._buckets(_hash_words(ids))).items():
+            self.marks[bucket] = self.marks[bucket][count:]
+            self.tags[bucket] = self.tags[bucket][count:]
+
+    def candidates(self, bucket: int, mark: str) -> Iterator[int]:
+        """The tags of the chunks that may hold an ID, newest first."""
+        at = len(self.marks[bucket])
+        while (at := self.marks[bucket].rfind(mark, 0, at)) >= 0:
+            yield self.tags[bucket][at]
+
+
+def _hash_words(ids: Sequence[bytes]) -> Sequence[int]:
+    """Four numbers of 16 bits for each ID."""
+    return array("H", array("q", list(map(hash, ids))).tobytes())
 
 
 class Repeats:
@@ -36,48 +95,124 @@ class Repeats:
     ) -> None:
         self._prefix = prefix
         self._window = window
-        self._chunks = deque(
-            sorted(
-                _Chunk.of(int(key.removeprefix(prefix)), stored)
+        # Each group but the last is one chunk. The last has the small chunks that are to be merged.
+        self._groups: list[list[_Chunk]] = [[]]
+        self._first_tag = 0  # tags count the groups
+        self._unread = sorted(
+            (
+                _Chunk.read(int(key.removeprefix(prefix)), stored)
                 for key, stored in state.items()
                 if key.startswith(prefix)
-            )
-        )
-        self._seen: set[bytes] = set()
-        for chunk in self._chunks:
-            self._seen.update(chunk.ids())
+            ),
+            key=lambda chunk: chunk.number,
+        )  # until the first page: an idle feed needs no index
+        self._size = sum(chunk.size for chunk in self._unread)
+        self._open_size = 0  # of the last group
+        self._index: _Index | None = None
+        self.stored_bytes = sum(len(chunk.stored) for chunk in self._unread)
 
-    def admit(
-        self, events: Iterable[Event], now: float
-    ) -> tuple[list[Event], dict[str, bytes | None]]:
+    def admit(self, events: Sequence[Event], now: float) -> tuple[Events, Changes]:
         """The events that are new, and the state changes that remember them."""
-        changes: dict[str, bytes | None] = {}
-        while self._chunks and self._chunks[0].time < now - self._window.age:
+        events = Events.of(events)
+        fresh, changes = self.remember(events.ids, now)
+        if len(fresh) < len(events.ids):
+            unseen = dict.fromkeys(fresh, True)
+            events = events.where([unseen.pop(each, False) for each in events.ids])
+        return events, changes
+
+    def remember(self, ids: Sequence[bytes], now: float) -> tuple[list[bytes], Changes]:
+        """The IDs that are new, and the state changes that remember them."""
+        changes: Changes = {}
+        if self._unread:
+            self._read_chunks(changes)
+        while self._size and self._groups[0][0].time < now - self._window.age:
             self._drop_oldest(changes)
-        seen, fresh = self._seen, []
-        for event in events:
-            if event.id not in seen:
-                seen.add(event.id)
-                fresh.append(event)
-        if fresh:
-            self._append([event.id for event in fresh], now, changes)
-        while self._chunks and len(seen) - self._chunks[0].size >= self._window.ids:
+        index = self._index_for(self._size + min(len(ids), self._window.ids))
+        distinct, marks = list(dict.fromkeys(ids)), index.marks
+        fresh = [
+            event_id
+            for event_id, (bucket, mark) in zip(distinct, index.places(distinct), strict=True)
+            if mark not in marks[bucket]
+            or not self._holds(event_id, index.candidates(bucket, mark))
+        ]
+        start = 0
+        while start < len(fresh):
+            if self._open_size == FULL_CHUNK:
+                self._close_group(changes)
+            some = fresh[start : start + FULL_CHUNK - self._open_size]
+            index.add(some, (self._first_tag + len(self._groups) - 1) % _TAGS)
+            self._append(some, int(now + 1), changes)
+            start += len(some)
+        while self._size and self._size - self._groups[0][0].size >= self._window.ids:
             self._drop_oldest(changes)
         return fresh, changes
 
-    def _append(self, ids: Sequence[bytes], now: float, changes: dict[str, bytes | None]) -> None:
-        number = self._chunks[-1].number + 1 if self._chunks else 0
-        if self._chunks and self._chunks[-1].size < SMALL_CHUNK:
-            newest = self._chunks.pop()
-            number, ids = newest.number, [*newest.ids(), *ids]
-        for start in range(0, len(ids), LARGEST_CHUNK):
-            lines = [b"%d" % (now + 1), *ids[start : start + LARGEST_CHUNK]]
-            chunk = _Chunk.of(number, b"\n".join(lines))
-            self._chunks.append(chunk)
-            changes[f"{self._prefix}{chunk.number}"] = chunk.stored
-            number += 1
+    def _holds(self, event_id: bytes, tags: Iterator[int]) -> bool:
+        return any(
+            chunk.holds(event_id)
+            for tag in tags
+            for group in self._groups[(tag - self._first_tag) % _TAGS :: _TAGS]
+            for chunk in reversed(group)
+        )
 
-    def _drop_oldest(self, changes: dict[str, bytes | None]) -> None:
-        chunk = self._chunks.popleft()
-        self._seen.difference_update(chunk.ids())
+    def _read_chunks(self, changes: Changes) -> None:
+        for chunk in self._unread:
+            if self._open_size and self._open_size + chunk.size > FULL_CHUNK:
+                self._close_group(changes)
+            self._groups[-1].append(chunk)
+            self._open_size += chunk.size
+        self._unread = []
+
+    def _index_for(self, size: int) -> _Index:
+        buckets = len(self._index.marks) if self._index else 1
+        while buckets < _MOST_BUCKETS and size > buckets * _BUCKET_IDS:
+            buckets *= 4
+        if self._index is None or buckets > len(self._index.marks):
+            self._index = _Index(buckets)
+            for tag, group in enumerate(self._groups, self._first_tag):
+                for chunk in group:
+                    self._index.add(chunk.ids(), tag % _TAGS)
+        return self._index
+
+    def _append(self, ids: list[bytes], time: int, changes: Changes) -> None:
+        group = self._groups[-1]
+        newest = group or (self._groups[-2] if len(self._groups) > 1 else None)
+        number, lines, size = newest[-1].number + 1 if newest else 0, ids, len(ids)
+        if group and group[-1].size < SMALL_CHUNK:
+            self._delete(small := group.pop(), changes)
+            number, lines, size = small.number, [small.lines(), *ids], small.size + len(ids)
+        group.append(self._store(number, time, size, lines, changes))
+        self._size += len(ids)
+        self._open_size += len(ids)
+
+    def _close_group(self, changes: Changes) -> None:
+        group = self._groups[-1]
+        if len(group) > 1:
+            for chunk in group:
+                self._delete(chunk, changes)
+            lines, time = [chunk.lines() for chunk in group], max(chunk.time for chunk in group)
+            group[:] = [self._store(group[0].number, time, self._open_size, lines, changes)]
+        self._groups.append([])
+        self._open_size = 0
+
+    def _drop_oldest(self, changes: Changes) -> None:
+        self._delete(chunk := self._groups[0].pop(0), changes)
+        if self._index:
+            self._index.remove_oldest(chunk.ids())
+        self._size -= chunk.size
+        if len(self._groups) == 1:
+            self._open_size -= chunk.size
+        else:
+            del self._groups[0]
+            self._first_tag += 1
+
+    def _store(
+        self, number: int, time: int, size: int, lines: Sequence[bytes], changes: Changes
+    ) -> _Chunk:
+        changes[f"{self._prefix}{number}"] = stored = b"\n".join([b"%d" % time, *lines])
+        self.stored_bytes += len(stored)
+        return _Chunk(number, time, size, stored)
+
+    def _delete(self, chunk: _Chunk, changes: Changes) -> None:
         changes[f"{self._prefix}{chunk.number}"] = None
+        self.stored_bytes -= len(chunk.stored)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from bridge.concurrency import within
-from bridge.events import Record
+from bridge.events import EventRecords, JoinedRecords, Record
 from bridge.metrics import Metrics
 from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.state import States, to_record
@@ -68,8 +68,7 @@ class Committer:
             else:
                 state[key] = value
                 size += len(value)
-        for records in commit.records.values():
-            size += sum([len(record.value or b"") + _BYTES_PER_RECORD for record in records])
+        size += sum(map(_size, commit.records.values()))
         self._queue.append(_Queued(task, commit, size, joined=self._joining is True))
         if self._joining is False:
             self._joining = True
@@ -132,17 +131,18 @@ class Committer:
         return taken
 
     async def _commit(self, taken: Sequence[_Queued]) -> None:
-        records: dict[Partition, list[Record]] = defaultdict(list)
+        records: dict[Partition, JoinedRecords] = defaultdict(JoinedRecords)
         changes: dict[tuple[TaskId, str], bytes | None] = {}
         written: dict[TaskId, set[str]] = defaultdict(set)
         for task, commit, *_ in taken:
             for partition, appended in commit.records.items():
-                records[partition] += appended
+                records[partition].parts.append(appended)
             for key, value in commit.state.items():
                 changes[task, key] = value
             written[task].update(partition.topic for partition in commit.records)
-        for (task, key), value in changes.items():
-            records[self._state_partition].append(to_record(task, key, value))
+        if changes:
+            state = [to_record(task, key, value) for (task, key), value in changes.items()]
+            records[self._state_partition].parts.append(state)
 
         if records:
             started = time.monotonic()
@@ -158,3 +158,9 @@ class Committer:
             self._durable_bytes += size
             if commit.then:
                 commit.then()
+
+
+def _size(records: Sequence[Record]) -> int:
+    if isinstance(records, EventRecords):
+        return sum(map(len, records.events.bodies)) + _BYTES_PER_RECORD * len(records)
+    return sum([len(record.value or b"") + _BYTES_PER_RECORD for record in records])

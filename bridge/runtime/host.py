@@ -82,7 +82,7 @@ class ShardHost:
         return len(self._running)
 
     def statuses(self) -> Iterator[TaskStatus]:
-        for runner, _ in self._running.values():
+        for runner, _ in list(self._running.values()):  # a scrape pauses between them
             yield from runner.statuses()
 
     def _reconcile(self) -> None:

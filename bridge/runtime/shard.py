@@ -56,7 +56,7 @@ class ShardRunner:
         if self._task_set:
             return self._task_set.statuses()
         condition = store_unavailable(self.failure) if self.failure else STARTING
-        return (TaskStatus(*task, condition, {}) for task in self._plans)
+        return (TaskStatus(*task, condition, {}) for task in list(self._plans))
 
     async def _stopped_while_closed(self) -> None:
         await self._stop.wait()

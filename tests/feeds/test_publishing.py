@@ -23,6 +23,7 @@ async def test_an_event_keeps_its_exact_bytes_whatever_its_type_and_fields(each_
         "ce_id": b"e1",
         "ce_type": b"galaxy.born",
         "ce_source": b"/feeds/notes",
+        "ce_account": b"acme",
         "ce_subject": b"t1",
         "ce_sequence": b"00000000000000000001",
         "content-type": b"application/json",

@@ -1,3 +1,7 @@
+import tracemalloc
+import uuid
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,8 +19,18 @@ def apply(state, changes):
         state.pop(key, None) if value is None else state.update({key: value})
 
 
+@pytest.fixture(scope="class", params=["usual sizes", "tiny sizes"])
+def sizes(request):
+    """With tiny ones, a few IDs merge chunks, grow the index and use each tag several times."""
+    with pytest.MonkeyPatch.context() as patch:
+        tiny = {"SMALL_CHUNK": 2, "FULL_CHUNK": 5, "_TAGS": 2, "_BUCKET_IDS": 3}
+        for name, value in tiny.items() if request.param == "tiny sizes" else ():
+            patch.setattr(f"bridge.feeds.repeats.{name}", value)
+        yield
+
+
 @given(st.lists(st.tuples(st.lists(st.integers(0, 80), max_size=30), st.booleans()), max_size=30))
-def test_no_id_within_the_window_passes_twice_and_no_new_one_is_dropped(steps):
+def test_no_id_within_the_window_passes_twice_and_no_new_one_is_dropped(sizes, steps):
     window, state, published = RepeatWindow(ids=25), {}, []
     repeats = Repeats(window, state)
     for now, (numbers, restart) in enumerate(steps):
@@ -29,12 +43,15 @@ def test_no_id_within_the_window_passes_twice_and_no_new_one_is_dropped(steps):
         assert not set(passed) & set(published[-25:])
         assert {event.id for event in page(numbers)} - set(published) <= set(passed)
         published += passed
+        stored = [line for value in state.values() for line in value.split(b"\n")[1:]]
+        assert sorted(stored) == sorted(published[len(published) - len(stored) :])
+        assert repeats.stored_bytes == sum(map(len, state.values()))
 
 
 def test_ids_are_forgotten_after_seven_days_and_their_state_deleted():
     repeats, state = Repeats(RepeatWindow(), {}), {}
     apply(state, repeats.admit(page(range(100)), 0)[1])
-    assert repeats.admit(page([1]), 7 * 86_400)[0] == []
+    assert repeats.admit(page([1]), 7 * 86_400)[0].ids == []
     apply(state, repeats.admit([], 7 * 86_400 + 2)[1])
     assert state == {}
     assert len(repeats.admit(page([1]), 7 * 86_400 + 2)[0]) == 1
@@ -46,5 +63,29 @@ def test_storing_a_page_costs_the_same_in_a_full_window_as_in_an_empty_one():
         _, changes = repeats.admit(page(range(start, start + 100)), 0)
         apply(state, changes)
         costs.append((len(changes), sum(len(value or b"") for value in changes.values())))
-    assert max(costs) == (2, costs[0][1])
+    assert max(costs[-10:]) <= max((keys + 1, size) for keys, size in costs[:10])
+    assert sum(size for _, size in costs[-100:]) < 2.1 * 100 * costs[0][1]
     assert sum(value.count(b"\n") for value in state.values()) == 100_000
+
+
+@pytest.mark.parametrize("stored_in_chunks_of", [16, 500])
+def test_a_full_window_of_uuids_takes_four_mib_with_its_state(stored_in_chunks_of):
+    def ids(start, stop):
+        return [str(uuid.UUID(int=number * 7919**8)).encode() for number in range(start, stop)]
+
+    old, new, size = ids(0, 100_000), ids(100_000, 101_000), stored_in_chunks_of
+    tracemalloc.start()
+    try:
+        state = {
+            f"seen/{start // size}": b"\n".join([b"1", *old[start : start + size]])
+            for start in range(0, len(old), size)
+        }
+        repeats = Repeats(RepeatWindow(), state)
+        for event_id in new:
+            apply(state, repeats.remember([event_id], 0)[1])
+        state = dict(state.items())
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held <= 4 * 2**20
+    assert repeats.remember([old[0], *old[1_000::97], *new[::7]], 0)[0] == [old[0]]

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -16,9 +17,9 @@ values = st.recursive(
 
 
 def events_of(*bodies):
-    return parse_page(b'{"events": [ %b ], "cursor": "c", "has_more": true}' % b" ,".join(bodies))[
-        0
-    ]
+    """The usable ones first."""
+    page = parse_page(b'{"events": [ %b ], "cursor": "c", "has_more": true}' % b" ,".join(bodies))
+    return [*page.events, *page.unusable]
 
 
 def nested(depth):
@@ -28,7 +29,7 @@ def nested(depth):
 @given(st.lists(values, max_size=4), st.booleans())
 def test_every_event_keeps_its_bytes_beside_any_other(datas, with_a_very_deep_one):
     bodies = [json.dumps({"id": f"e{n}", "data": data}).encode() for n, data in enumerate(datas)]
-    events = events_of(*[nested(5_000)] * with_a_very_deep_one, *bodies)[with_a_very_deep_one:]
+    events = events_of(*[nested(5_000)] * with_a_very_deep_one, *bodies)
     assert [(event.id, event.body) for event in events if isinstance(event, Event)] == [
         (b"e%d" % n, body) for n, body in enumerate(bodies)
     ]
@@ -87,3 +88,50 @@ def test_a_number_beyond_any_float_passes_through():
 def test_a_page_with_too_many_events_is_refused():
     with pytest.raises(ValueError, match="length <= 100000"):
         events_of(*[b"1"] * (MAX_PAGE_EVENTS + 1))
+
+
+ids = st.text(max_size=3) | st.sampled_from(["é" * 128, "é" * 257, "x" * 129, "a\nb"])
+items = st.none() | st.fixed_dictionaries({}, optional={"id": ids})
+usual = st.fixed_dictionaries(
+    {"id": ids, "type": ids},
+    optional={"data": st.fixed_dictionaries({}, optional={"note": items, "thread": items})},
+)
+
+
+@given(st.lists(usual, max_size=3), st.booleans())
+def test_a_page_read_as_a_whole_gives_what_it_gives_beside_an_odd_event(events, escaped):
+    bodies = [json.dumps(event, ensure_ascii=escaped).encode() for event in events]
+    assert events_of(*bodies) == events_of(*bodies, b"7")[:-1]
+
+
+@pytest.mark.parametrize("nest", [b"[%b]", b'{"":%b}'])
+def test_a_usual_event_that_nests_too_deeply_is_unusable(nest):
+    inner = b"0"
+    for _ in range(MAX_DEPTH):
+        inner = nest % inner
+    fine, deep = events_of(b'{"id":"a","type":"t"}', b'{"id":"b","type":"t","":%b}' % inner)
+    assert (fine.id, deep.id, deep.reason) == (b"a", b"b", "nested deeper than 100 levels")
+
+
+@pytest.mark.parametrize(
+    ("shape", "item", "events"),
+    [
+        (b"%b", b"0", None),
+        (b'{"id": "e", "data": [%b]}', b"0", 1),
+        (b'{"id": [%b]}', b"{}", 1),
+        (b'{"id": "\\ud800", "data": [%b]}', b'"\\n["', 1),
+    ],
+)
+def test_a_page_of_tiny_values_takes_a_small_multiple_of_its_size(shape, item, events):
+    listed = shape % b",".join([item] * (2**20 // len(item)))
+    body = b'{"events": [%b], "cursor": "c", "has_more": true}' % listed
+    tracemalloc.start()
+    try:
+        size = parse_page(body).size
+    except ValueError:
+        size = None
+    finally:
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert size == events
+    assert peak < 6 * len(body)

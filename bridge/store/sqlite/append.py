@@ -1,14 +1,17 @@
 """Appending. Offsets only grow, and a compacted topic holds at most one record for each key."""
 
 import sqlite3
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
-from bridge.events import Record
+from bridge.events import ROOM_FOR_HEADERS, EventRecords, Record, parts_of
 from bridge.store.seam import Partition, Refused
 from bridge.store.sqlite.schema import pack
 
 MAX_RECORD_BYTES = 1024 * 1024
 BATCH_BYTES = 256 * 1024  # a reader unpacks a whole batch to start in its middle
+_USUAL_HEADER_BYTES = 300
 
 
 def create_topic(db: sqlite3.Connection, name: str, compacted: bool) -> None:
@@ -25,29 +28,42 @@ def append(
         raise Refused(f"{topic}[{partition.number}] does not exist")
     compacted, offset = row
     rows = []
-    for batch in _batches(topic, records, 0 if compacted else BATCH_BYTES):
-        key = batch[0].key if compacted else None
-        tombstone = compacted and batch[0].value is None
-        rows.append((topic, offset, offset + len(batch), now, key, tombstone, pack(batch)))
-        offset += len(batch)
+    for part in parts_of(records):
+        for batch, time in _batches(topic, part, 0 if compacted else BATCH_BYTES):
+            key = batch[0].key if compacted else None
+            tombstone = compacted and batch[0].value is None
+            end = offset + len(batch)
+            rows.append((topic, offset, end, time or now, key, tombstone, pack(batch)))
+            offset = end
     # Replacing the row that has the same key is the compaction.
     db.executemany("INSERT OR REPLACE INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
     db.execute("UPDATE topics SET end_offset = ? WHERE name = ?", (offset, topic))
     return len(rows)
 
 
-def _batches(topic: str, records: Sequence[Record], limit: int) -> Iterator[list[Record]]:
-    """Runs of records, each of one record or within `limit` bytes."""
+def _batches(
+    topic: str, records: Sequence[Record], limit: int
+) -> Iterator[tuple[Sequence[Record], float | None]]:
+    """Runs of records with their own time if they have one: one record, or about `limit` bytes."""
+    if isinstance(records, EventRecords):
+        sizes = list(map(len, records.events.bodies))
+        if max(sizes, default=0) <= MAX_RECORD_BYTES - ROOM_FOR_HEADERS:
+            ends, start = list(accumulate(map(_USUAL_HEADER_BYTES.__add__, sizes), initial=0)), 0
+            while start < len(sizes):
+                stop = max(bisect_right(ends, ends[start] + limit) - 1, start + 1)
+                yield records[start:stop], None
+                start = stop
+            return
     batch: list[Record] = []
     filled = 0
     for record in records:
         size = record.size()
         if size > MAX_RECORD_BYTES:
             raise Refused(f"a record of {size} bytes is over {topic}'s limit, {MAX_RECORD_BYTES}")
-        if batch and filled + size > limit:
-            yield batch
+        if batch and (filled + size > limit or record.time != batch[0].time):
+            yield batch, batch[0].time
             batch, filled = [], 0
         batch.append(record)
         filled += size
     if batch:
-        yield batch
+        yield batch, batch[0].time

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from bridge.events import Record
+from bridge.events import EventRecords, Record
 from bridge.store.seam import Entry, Extent, Partition, Refused
 from bridge.store.sqlite.database import foreign
 
@@ -117,6 +117,10 @@ def extent_of(db: sqlite3.Connection, partition: Partition) -> Extent | None:
 
 
 def pack(records: Sequence[Record]) -> bytes:
+    if isinstance(records, EventRecords):
+        events = records.events
+        bodies = [memoryview(body) for body in events.bodies]  # a slice of a page is not bytes
+        return msgspec.msgpack.encode([*zip(events.ids, bodies, records.headers(), strict=True)])
     return msgspec.msgpack.encode([(r.key, r.value, [*r.headers]) for r in records])
 
 
