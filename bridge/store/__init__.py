@@ -13,7 +13,7 @@ def open_store(config: Config) -> AbstractAsyncContextManager[Store]:
     if config.kafka:
         from bridge.store.kafka import open_store as open_kafka
 
-        return open_kafka(config.name, config.kafka)
+        return open_kafka(config.name, config.kafka, config.history)
     from bridge.store.sqlite import open_store as open_sqlite
 
     return open_sqlite(config.name, config.data_dir, config.retention)

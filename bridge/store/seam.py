@@ -3,6 +3,7 @@
 Every call ends within a bounded time, and raises nothing but a `StoreError`.
 """
 
+import math
 from collections.abc import Mapping, Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
@@ -44,6 +45,8 @@ class Partition(NamedTuple):
 class Topic(NamedTuple):
     partitions: int
     max_record_bytes: int  # compare with `Record.size()`
+    id: str = ""  # differs once a topic has been created anew. Empty if the store does not tell
+    retention: float = math.inf  # seconds that a record stays; if compacted, one that was replaced
 
 
 class Extent(NamedTuple):
@@ -91,11 +94,20 @@ class Log(Protocol):
     def reader(self, positions: Mapping[Partition, int]) -> AbstractAsyncContextManager[Reader]: ...
 
 
+class Throttle(NamedTuple):
+    """The store is slowing a shard's commits down, as a Kafka quota does."""
+
+    transaction_bytes: int  # larger transactions would take too long
+    cause: str  # names the remedy
+
+
 class Shard(Protocol):
     """The single writer of one partition of the state topic."""
 
-    async def commit(self, records: Mapping[Partition, Sequence[Record]]) -> None:
+    async def commit(self, records: Mapping[Partition, Sequence[Record]]) -> Throttle | None:
         """Append all of the records or none. One call at a time.
+
+        It waits for as long as a quota demands, and tells if that has happened lately.
 
         After any error, or a cancellation, the outcome is unknown and the shard is of no further
         use: open it again and read its state.

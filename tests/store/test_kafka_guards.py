@@ -1,4 +1,4 @@
-"""Each fault of aiokafka that could lose, double or stall records, provoked on a real broker."""
+"""Each fault that could lose, double or stall records, provoked on a real broker."""
 
 import asyncio
 import gc
@@ -10,8 +10,6 @@ from pathlib import Path
 
 import confluent_kafka
 import pytest
-from aiokafka.producer import sender
-from aiokafka.structs import TopicPartition
 
 from bridge.events import Record
 from bridge.store.kafka import committed, failures, open_store
@@ -173,25 +171,47 @@ async def test_a_fenced_writer_leaves_no_error_for_asyncio_to_log(store, events,
 async def test_a_transaction_told_to_wait_retries_within_two_milliseconds(
     kafka, name, events, monkeypatch
 ):
-    pauses = []
-    handle = sender.AddPartitionsToTxnHandler.handle_response
+    pauses, sleep = [], asyncio.sleep
 
-    def spy(handler, answer):
-        pauses.append(handle(handler, answer))
-        return pauses[-1]
+    async def spy(seconds):
+        pauses.append(seconds)
+        await sleep(seconds)
 
-    monkeypatch.setattr(sender.AddPartitionsToTxnHandler, "handle_response", spy)
     async with open_store(name, config_for(kafka)) as store, store.open_shard(0) as shard:
+        await shard.commit({events: records(b"first")})
+        monkeypatch.setattr(asyncio, "sleep", spy)
         async with asyncio.timeout(60):
-            while not any(pauses):
+            while not pauses:
                 await shard.commit({events: records(b"again")})
 
-    assert min(filter(None, pauses)) <= 0.002
+    assert pauses[0] <= 0.002
+
+
+async def test_a_commit_outlasts_a_short_loss_of_every_connection(store, shard, events, proxy):
+    proxy.cut()
+    commit = asyncio.create_task(shard.commit({events: records(b"patient")}), name="commit")
+    await until(lambda: shard._producer._setback)
+    proxy.heal()
+
+    await commit
+
+    assert await keys_of(store.log, events) == [b"first", b"patient"]
+
+
+async def test_a_topic_created_anew_under_a_writer_gets_no_commit(store, shard, events, operator):
+    await operator.delete(events.topic)
+    await operator.create(events.topic)
+
+    with pytest.raises(Unavailable, match="created anew"):
+        await shard.commit({events: records(b"misplaced")})
+
+    async with store.open_shard(0):
+        assert await keys_of(store.log, events) == []
 
 
 async def test_sequence_numbers_wrap_as_the_broker_expects(store, shard, events):
     async with store.open_shard(1) as old:  # the broker takes any first number from a new writer
-        old._producer._txn_manager._sequence_numbers[TopicPartition(*events)] = 2**31 - 2
+        old._producer._sequences[events] = 2**31 - 2
         await old.commit({events: records(b"a", b"b", b"c")})
         await old.commit({events: records(b"d")})
 
@@ -213,7 +233,8 @@ async def test_a_partition_added_under_an_open_shard_can_be_written(store, shard
 async def test_a_writer_does_not_bring_a_deleted_topic_back(shard, events, operator, name):
     await operator.delete(events.topic)
 
-    await shard._producer.client.force_metadata_update()
+    with pytest.raises(Unavailable, match="no longer exists"):
+        await shard.commit({events: records(b"orphan")})
 
     await operator.create(f"{name}.later", {})  # anything created before it would show by now
     assert events.topic not in operator.topics()

@@ -11,10 +11,13 @@ __all__ = ["Finding", "diagnose", "open_log", "open_store"]
 
 
 @asynccontextmanager
-async def open_store(name: str, config: KafkaConfig) -> AsyncIterator[Store]:
+async def open_store(
+    name: str, config: KafkaConfig, history: float | None = None
+) -> AsyncIterator[Store]:
+    """`history` is the retention, in seconds, of a history topic that it creates."""
     from bridge.store.kafka.store import KafkaStore
 
-    async with aclosing(KafkaStore(name, config)) as store:
+    async with aclosing(KafkaStore(name, config, history)) as store:
         yield store
 
 
@@ -24,8 +27,10 @@ async def open_log(name: str, config: KafkaConfig) -> AsyncIterator[Log]:
         yield store.log
 
 
-async def diagnose(name: str, config: KafkaConfig, event_topics: Iterable[str]) -> list[Finding]:
+async def diagnose(
+    name: str, config: KafkaConfig, event_topics: Iterable[str], history: float | None = None
+) -> list[Finding]:
     """What a gateway would find on starting. Creates nothing and fences nobody."""
     from bridge.store.kafka.diagnosis import examine
 
-    return await examine(name, config, event_topics)
+    return await examine(name, config, event_topics, history)

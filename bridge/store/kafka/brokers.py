@@ -1,19 +1,22 @@
 """Single requests to brokers, on connections made on demand. No request creates a topic by itself.
 
 aiokafka's client hides why a connection failed and never returns to the bootstrap servers, so
-everything but producing goes over its plain connections.
+everything goes over its plain connections.
 """
 
 import asyncio
+import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import errors
-from aiokafka.conn import AIOKafkaConnection, collect_hosts
+from aiokafka.conn import collect_hosts
 from aiokafka.protocol.api import Request
 
+from bridge.store.kafka.connection import Link
 from bridge.store.kafka.failures import RETRY_SECONDS, bounded, check, describe, is_transient
 from bridge.store.kafka.security import Security
 from bridge.store.kafka.workarounds import metadata_request
@@ -39,33 +42,33 @@ class Brokers:
         self._seeds = [Address(host, port) for host, port, _ in collect_hosts(bootstrap_servers)]
         self._known: list[Address] = []
         self._contact = self._seeds[0]
-        self._connections: dict[Address, AIOKafkaConnection] = {}
-        self._connecting: defaultdict[Address, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._links: dict[Address, Link] = {}
 
     def apart(self) -> "Brokers":
         """The same brokers on connections of their own, since a connection answers in order."""
         return Brokers(self.bootstrap_servers, self.security)
 
     def close(self) -> None:
-        while self._connections:
-            self._connections.popitem()[1].close()
+        for link in self._links.values():
+            link.close()
 
-    async def send(self, address: Address, request: Request[Any]) -> Any:
-        async with self._connecting[address]:
-            connection = self._connections.get(address)
-            if connection is None or not connection.connected():
-                connection = self._connections[address] = await self.security.connect(*address)
-        try:
-            return await connection.send(request)
-        except TimeoutError:
-            connection.close()
-            raise
+    def throttled_for(self) -> float:
+        """For how many more seconds a quota makes requests to some broker wait."""
+        until = max([link.throttled_until for link in self._links.values()], default=0.0)
+        return max(0.0, until - time.monotonic())
+
+    def send(self, address: Address, request: Request[Any]) -> Coroutine[Any, Any, Any]:
+        """If a quota has throttled the connection to this broker, it waits for that first."""
+        if address not in self._links:
+            self._links[address] = Link(partial(self.security.connect, *address))
+        return self._links[address].send(request)
 
     async def send_to_any(self, request: Request[Any]) -> Any:
         """Stays with one broker while it answers, so that metadata never goes back in time."""
         # The contact comes twice, since its connection may have died while it was idle.
         others = [a for a in dict.fromkeys(self._seeds + self._known) if a != self._contact]
-        again = [self._contact] if self._contact in self._connections else []
+        link = self._links.get(self._contact)
+        again = [self._contact] if link and link.has_connected else []
         causes = {}
         for address in [self._contact, *others, *again]:
             self._contact = address

@@ -11,22 +11,28 @@ from bridge.store.kafka.coordinator import examine_group
 from bridge.store.kafka.layout import find_layout
 from bridge.store.kafka.log import KafkaLog
 from bridge.store.kafka.plan import PlannedTopic, plan
-from bridge.store.kafka.rules import Finding, judge
+from bridge.store.kafka.rules import Finding, judge, left_out, without_history
 from bridge.store.kafka.security import Security
 from bridge.store.seam import StoreError
 from bridge.topics import OwnTopics
 
 
-async def examine(name: str, config: KafkaConfig, event_topics: Iterable[str]) -> list[Finding]:
+async def examine(
+    name: str, config: KafkaConfig, event_topics: Iterable[str], history: float | None
+) -> list[Finding]:
     with closing(Brokers(config.bootstrap_servers, Security(config))) as brokers:
         try:
             count = await persist("reach Kafka", brokers.count)
         except StoreError as error:
             return [Finding("error", str(error))]
         findings = [Finding("ok", f"Kafka answers, with {count} broker{'s' * (count != 1)}")]
-        for topic in plan(name, config, event_topics, count).topics:
+        for topic in plan(name, config, event_topics, count, history).topics:
             attempt = partial(_examine_topic, brokers, config, topic)
-            findings += await _or_error(persist(f"check the topic {topic.name}", attempt))
+            for each in await _or_error(persist(f"check the topic {topic.name}", attempt)):
+                if topic.optional and each.level == "error":
+                    findings.append(Finding("warning", without_history(each.message)))
+                elif each not in findings:  # some are about the whole cluster
+                    findings.append(each)
         findings += await _or_error(_examine_group(brokers, name))
         return findings + await _or_error(_examine_layout(brokers, config, OwnTopics(name).state))
 
@@ -43,7 +49,8 @@ async def _examine_topic(
 ) -> list[Finding]:
     found = await describe_topic(brokers, planned.name)
     if found is None and config.create_topics:
-        await create_topic(brokers, planned, dry_run=True)
+        if refusals := await create_topic(brokers, planned, dry_run=True):
+            return [left_out(planned.name, refusals)]
         return [Finding("ok", f"the topic {planned.name} will be created")]
     return list(judge(planned, found)) or [Finding("ok", f"the topic {planned.name} is ready")]
 

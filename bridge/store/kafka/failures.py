@@ -6,7 +6,11 @@ from contextlib import asynccontextmanager
 
 from aiokafka import errors
 
-from bridge.store.kafka.workarounds import InvalidRecordError
+from bridge.store.kafka.workarounds import (
+    InvalidRecordError,
+    ProducerFencedError,
+    UnsupportedCompressionError,
+)
 from bridge.store.seam import Fenced, Refused, StoreError, Unavailable
 
 # Longer than one request may take, and than Kafka needs to replace a dead leader.
@@ -15,6 +19,7 @@ RETRY_SECONDS = 0.1
 
 _RIGHTS = "grant the rights that `threadpage-bridge kafka plan` lists"
 _SIZE = "raise the topic's max.message.bytes"
+_COMPRESSION = "set kafka.compression to one that the cluster takes"
 _REMEDIES: dict[type[BaseException], str] = {
     errors.TopicAuthorizationFailedError: _RIGHTS,
     errors.TransactionalIdAuthorizationFailed: _RIGHTS,
@@ -22,14 +27,20 @@ _REMEDIES: dict[type[BaseException], str] = {
     errors.MessageSizeTooLargeError: _SIZE,
     errors.RecordListTooLargeError: "raise the topic's segment.bytes",
     InvalidRecordError: "check how the broker validates this topic's records",
-    errors.InvalidTimestampError: "check this machine's clock",
+    UnsupportedCompressionError: _COMPRESSION,
+    errors.UnsupportedForMessageFormatError: _COMPRESSION,
+    errors.InvalidTimestampError: (
+        "check this machine's clock, and the topic's message.timestamp.before.max.ms"
+    ),
     errors.InvalidTopicError: "choose another topic name",
     errors.InvalidReplicationFactorError: "lower kafka.replication_factor, or add brokers",
     errors.InvalidPartitionsError: "check kafka.shards and kafka.partitions",
     errors.InvalidConfigurationError: "create the topic yourself",
     errors.PolicyViolationError: "create the topic yourself, within the cluster's policy",
     errors.InvalidTransactionTimeout: "raise the brokers' transaction.max.timeout.ms",
-    errors.IncompatibleBrokerVersion: "upgrade Kafka",
+    errors.IncompatibleBrokerVersion: (
+        "the gateway needs Kafka 2.8 or newer, or a service with Kafka's transactions"
+    ),
 }
 
 
@@ -52,7 +63,7 @@ def describe(error: BaseException) -> str:
 def translate(error: BaseException, doing: str) -> StoreError:
     if isinstance(error, StoreError):
         return error
-    if isinstance(error, errors.ProducerFenced):
+    if isinstance(error, errors.InvalidProducerEpoch | ProducerFencedError):
         return Fenced(f"cannot {doing}: another writer took over, or the transaction timed out")
     if remedy := _REMEDIES.get(type(error)):
         return Refused(f"cannot {doing} ({describe(error)}): {remedy}")
@@ -62,10 +73,10 @@ def translate(error: BaseException, doing: str) -> StoreError:
 
 
 @asynccontextmanager
-async def bounded(doing: str) -> AsyncIterator[None]:
+async def bounded(doing: str, extra_seconds: float = 0.0) -> AsyncIterator[None]:
     """Ends the block in time, and lets nothing but a `StoreError` out of it."""
     try:
-        async with asyncio.timeout(DEADLINE_SECONDS):
+        async with asyncio.timeout(DEADLINE_SECONDS + extra_seconds):
             yield
     except StoreError:
         raise

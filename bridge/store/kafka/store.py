@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 
@@ -11,7 +11,7 @@ from aiokafka import errors
 
 from bridge.config import KafkaConfig
 from bridge.events import Record
-from bridge.store.kafka.admin import create_topic, describe_topic
+from bridge.store.kafka.admin import create_topic, describe_topic, topic_ids
 from bridge.store.kafka.brokers import Brokers, persist
 from bridge.store.kafka.coordinator import Coordinator
 from bridge.store.kafka.layout import settle_layout
@@ -19,7 +19,7 @@ from bridge.store.kafka.log import KafkaLog
 from bridge.store.kafka.lookup import SharedLookup
 from bridge.store.kafka.ownership import KafkaOwnership
 from bridge.store.kafka.plan import commands_id, layout_id, plan_topic, shard_id_prefix
-from bridge.store.kafka.rules import Finding, judge
+from bridge.store.kafka.rules import Finding, judge, left_out, without_history
 from bridge.store.kafka.security import Security
 from bridge.store.kafka.shard import open_writer
 from bridge.store.seam import Fenced, Log, Ownership, Partition, Refused, Shard, Topic
@@ -35,12 +35,14 @@ class KafkaStore:
     created_at: float
     secret: bytes
 
-    def __init__(self, name: str, config: KafkaConfig) -> None:
+    def __init__(self, name: str, config: KafkaConfig, history: float | None) -> None:
         self._name = name
         self._config = config
+        self._history = history
         self._brokers = Brokers(config.bootstrap_servers, Security(config))
         self._topics: dict[str, Topic] = {}
-        self._look_up = SharedLookup(self._remember)
+        self._look_up = SharedLookup(self._recall)
+        self._look_up_again = SharedLookup(self._remember)
         self._posting = asyncio.Lock()
         self._warned: set[Finding] = set()
         self.log: Log = KafkaLog(self._brokers)
@@ -52,22 +54,25 @@ class KafkaStore:
         self._topics = {}
         own = OwnTopics(self._name)
         topics = {name: await self.topic(name) for name in own.always}
-        writer = partial(open_writer, self._brokers, layout_id(self._name), self.topic)
+        writer = partial(self._open_writer, layout_id(self._name))
         layout = await settle_layout(self.log, own.state, topics[own.state].partitions, writer)
         self.shard_count, self.created_at = layout.shards, layout.created_at
         self.secret = layout.secret
 
-    async def topic(self, name: str) -> Topic:
+    async def topic(self, name: str, *, fresh: bool = False) -> Topic:
+        if fresh:
+            return await self._look_up_again(name)
         return self._topics.get(name) or await self._look_up(name)
+
+    async def topic_ids(self, names: Collection[str]) -> dict[str, str]:
+        return await persist("look the topics up", partial(topic_ids, self._brokers, names))
 
     async def post(self, partition: Partition, record: Record) -> None:
         """Replicas that post at the same moment fence each other, and try again."""
         async with self._posting:
             for tries_left in reversed(range(_POST_TRIES)):
                 try:
-                    async with open_writer(
-                        self._brokers, commands_id(self._name), self.topic
-                    ) as writer:
+                    async with self._open_writer(commands_id(self._name)) as writer:
                         await writer.commit({partition: [record]})
                     return
                 except Fenced:
@@ -83,27 +88,44 @@ class KafkaStore:
         """The brokers apply a topic's retention whoever has read it."""
 
     def open_shard(self, number: int) -> AbstractAsyncContextManager[Shard]:
-        return open_writer(self._brokers, f"{shard_id_prefix(self._name)}{number}", self.topic)
+        return self._open_writer(f"{shard_id_prefix(self._name)}{number}")
+
+    def _open_writer(self, transactional_id: str) -> AbstractAsyncContextManager[Shard]:
+        return open_writer(self._brokers, transactional_id, self.topic, self._config.compression)
+
+    async def _recall(self, name: str) -> Topic:
+        return self._topics.get(name) or await self._remember(name)
 
     async def _remember(self, name: str) -> Topic:
         topics = self._topics  # a lookup that `prepare` overtakes must not fill the new cache
-        if name not in topics:
+        try:
             topics[name] = await persist(f"prepare the topic {name}", partial(self._ensure, name))
+        except Refused as error:
+            if name == OwnTopics(self._name).history:
+                raise Refused(without_history(str(error))) from None
+            raise
         return topics[name]
 
     async def _ensure(self, name: str) -> Topic:
-        planned = plan_topic(self._name, self._config, name, await self._brokers.size())
+        size = await self._brokers.size()
+        planned = plan_topic(self._name, self._config, name, size, self._history)
         found = await describe_topic(self._brokers, name)
         if found is None and self._config.create_topics:
-            await create_topic(self._brokers, planned)
+            if refusals := await create_topic(self._brokers, planned):
+                self._warn(left_out(name, refusals))
             found = await describe_topic(self._brokers, name)
             if found is None:
                 raise errors.UnknownTopicOrPartitionError("the brokers do not know it yet")
         for finding in judge(planned, found):
             if finding.level == "error":
                 raise Refused(finding.message)
-            if finding not in self._warned:
-                self._warned.add(finding)
-                logger.warning(finding.message)
+            self._warn(finding)
         assert found, "a missing topic is an error"
-        return Topic(found.partitions, found.max_batch_bytes)
+        if (topic_id := (await topic_ids(self._brokers, [name])).get(name)) is None:
+            raise errors.UnknownTopicOrPartitionError("it has just been deleted")
+        return Topic(found.partitions, found.max_batch_bytes, topic_id, found.retention)
+
+    def _warn(self, finding: Finding) -> None:
+        if finding not in self._warned:
+            self._warned.add(finding)
+            logger.warning(finding.message)
