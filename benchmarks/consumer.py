@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import click
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 
-from benchmarks.rig import PARTITIONS
+from benchmarks.records import PARTITIONS
 
 PATIENCE_SECONDS = 420  # default Connect takes over after more than 300
 

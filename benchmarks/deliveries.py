@@ -1,9 +1,9 @@
-"""One timed, audited run of a sender of webhooks. All senders get the same work, and no other.
+"""One timed, audited run of a sender of webhooks. All senders get the same kind of work.
 
-A sender is already running, connected and idle. Its backlog is written to one partition of its
-topic in one transaction, in the gateway's own record format, so all of it appears at the commit
-and the sender spends nothing on publishing. The clock runs from just before that commit to the
-last arrival at the receiver. CPU is the whole process's, user and system, over all its threads.
+A sender is already running, connected and idle. Its backlog is written to its topics in one
+transaction, in the gateway's own record format, so all of it appears at the commit and the sender
+spends nothing on publishing. The clock runs from just before that commit to the receiver's last
+answer. CPU is the whole process's, user and system, over all its threads but a JVM's compilers.
 
 A run fails if an event is lost, doubled, unknown, or out of its subject's order, or if a sampled
 request has the wrong body or headers, or a signature that Standard Webhooks' own library refuses.
@@ -12,10 +12,10 @@ request has the wrong body or headers, or a signature that Standard Webhooks' ow
 import itertools
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import click
 import orjson
@@ -23,43 +23,51 @@ import psutil
 from confluent_kafka import Producer
 from standardwebhooks import Webhook
 
-from benchmarks.report import Bench
-from bridge.events import Event, Record, source_of, to_records
+from benchmarks import camel
+from benchmarks.bench import Bench, cpu_seconds, run_gateway
+from benchmarks.records import ACCOUNT, Record, partition_of, record_of
+from benchmarks.report import CAMEL, RELEASE
+from benchmarks.rig import create_topic
 from bridge.simulator.events import make_event, numbered_note
 from bridge.simulator.settings import Settings
 from dev import stage
 from dev.audit import WebhookVerdict, judge_webhooks
+from dev.leash import Leashed
+from dev.receiver import Arrival
 
-CONCURRENCY = 16  # the gateway's default
+T = TypeVar("T")
+
 SUBJECTS = 1_000
-FEED = "notes"
-EVENT_TYPE = "note.updated"
 
 
 class Run(NamedTuple):
     per_second: float
     per_cpu_second: float
-    receiver_percent: float  # of a core
+    refused_percent: float  # of the requests to the endpoint that refused the largest share
     machine_percent: float  # of all cores
 
 
-class Sender(NamedTuple):
-    pid: int
+class Route(NamedTuple):
+    """Where a feed's records go, and the receiver's names that get them."""
+
     topic: str
+    partition: int
     endpoints: Sequence[str]
 
 
-def http_headers(record: Record) -> dict[str, str]:
-    return {name.replace("_", "-"): value.decode() for name, value in record.headers}
+class Sender(NamedTuple):
+    system: str
+    process: Leashed
+    routes: Mapping[str, Route]  # by feed
 
 
 class Scene:
-    """A receiver, a simulator, and a producer of backlogs."""
+    """A receiver, and a producer of backlogs."""
 
-    def __init__(self, bench: Bench, sim: stage.Simulator, receiver: stage.Receiver) -> None:
-        self.sim, self.receiver = sim, receiver
+    def __init__(self, bench: Bench, receiver: stage.Receiver) -> None:
+        self.receiver = receiver
         self._bench = bench
-        self._made = 0
+        self._made: Counter[str] = Counter()  # records, by topic
         self._producer = Producer(
             {
                 "bootstrap.servers": bench.bootstrap,
@@ -71,110 +79,110 @@ class Scene:
         self._producer.init_transactions(stage.PATIENCE_SECONDS)
 
     @contextmanager
-    def gateway(
-        self, account: str, endpoints: Sequence[str], **options: object
-    ) -> Iterator[tuple[stage.Gateway, dict[str, Any]]]:
-        """With one feed on a new account, and default settings. Also gives its configuration."""
-        settings = {
-            "name": f"bench-{uuid.uuid4().hex[:8]}",
-            "kafka": {"bootstrap_servers": self._bench.bootstrap},
-            "accounts": {account: self.sim.add_account(account, [FEED])},
-            "endpoints": {name: self.receiver.endpoint(name, **options) for name in endpoints},
+    def gateway(self, system: str, endpoints: Mapping[str, Sequence[str]]) -> Iterator[Sender]:
+        """With default settings, and these endpoints on each feed. Each feed has its own topic."""
+        folder, settings = self._bench.new_folder(), self._bench.new_settings()
+        routes = {
+            feed: Route(f"{settings['name']}.{feed}", partition_of(feed), names)
+            for feed, names in endpoints.items()
         }
-        (folder := self._bench.folder / account).mkdir()
-        with stage.gateway(folder, settings) as gateway:
-            stage.until(lambda: gateway.metric("feed_state", state="running"))
-            yield gateway, settings
+        with stage.simulator(folder, "--no-limits") as sim:
+            account = sim.add_account(ACCOUNT, [*routes])
+            for feed, route in routes.items():
+                account["feeds"][feed]["topic"] = route.topic
+            settings["accounts"] = {ACCOUNT: account}
+            settings["endpoints"] = {
+                name: self.receiver.endpoint(name, feeds=[feed], start="earliest")
+                for feed, names in endpoints.items()
+                for name in names
+            }
+            with run_gateway(system, folder, settings) as gateway:
+                stage.until(lambda: gateway.metric("feed_state", state="running") == len(routes))
+                yield Sender(system, gateway, routes)
 
-    def records(self, count: int, subjects: int = SUBJECTS) -> list[Record]:
-        """The simulator's events, about its notes in turn."""
-        events = []
-        for number in range(count):
-            note, thread = numbered_note(number % subjects)
-            event_id, body = make_event(EVENT_TYPE, note, thread, Settings.padding)
-            events.append(Event(event_id.encode(), EVENT_TYPE.encode(), note.encode(), body))
-        self._made += count
-        return to_records(events, source_of(FEED), self._made - count + 1)
+    @contextmanager
+    def camel(self, feeds: Sequence[str]) -> Iterator[Sender]:
+        """With a route for each feed, to the endpoint of the same name."""
+        bench = self._bench
+        routes = {feed: Route(bench.new_name(), 0, [feed]) for feed in feeds}
+        for route in routes.values():
+            # Beside empty partitions, Java's consumer stalls 500 ms between fetches of a backlog.
+            create_topic(bench.bootstrap, route.topic, partitions=1)
+        destinations = [
+            camel.Destination(route.topic, feed, self.receiver.endpoint(feed)["url"])
+            for feed, route in routes.items()
+        ]
+        with camel.running(bench.folder, bench.bootstrap, destinations) as process:
+            yield Sender(CAMEL, process, routes)
 
-    def deliver(self, sender: Sender, records: Sequence[Record]) -> Run:
+    def deliver(self, sender: Sender, backlogs: Mapping[str, int], subjects: int = SUBJECTS) -> Run:
+        """So many of the simulator's events for each feed, about its notes in turn."""
         self._producer.begin_transaction()
-        for each in records:
-            self._producer.produce(sender.topic, each.value, each.key, 0, headers=[*each.headers])
+        owed: dict[str, Sequence[Record]] = {}
+        for feed, count in backlogs.items():
+            records = self._produce(feed, sender.routes[feed], count, subjects)
+            owed |= dict.fromkeys(sender.routes[feed].endpoints, records)
         self._producer.flush(stage.PATIENCE_SECONDS)
+        self.receiver.forget()
+        deliveries, pid = sum(map(len, owed.values())), sender.process.pid
 
-        def commit() -> None:
-            self._producer.commit_transaction(stage.PATIENCE_SECONDS)
-
-        return self.timed(commit, sender.pid, sender.endpoints, records)
-
-    def timed(
-        self,
-        begin: Callable[[], object],
-        pid: int,
-        endpoints: Sequence[str],
-        records: Sequence[Record],
-        *,
-        ordered: bool = True,
-    ) -> Run:
-        stage.fetch(f"{self.receiver.url}/", method="DELETE")
-        processes = psutil.Process(pid), psutil.Process(self.receiver.pid)
-        before = [sum(each.cpu_times()[:2]) for each in processes]
-        psutil.cpu_percent()  # the next call gives the share since this one
-        started = time.time()
-        begin()
-        for name in endpoints:
-            self.until_delivered(processes[0], name, len(records))
-        cpu, receiver_cpu = (
-            sum(each.cpu_times()[:2]) - used for each, used in zip(processes, before, strict=True)
-        )
-        machine = psutil.cpu_percent()
-        sent = {each.key.decode(): each for each in records}
-        seconds = max(self.audit(name, [*sent], ordered=ordered) for name in endpoints) - started
-        for name in endpoints:
-            self._verify_samples(name, sent)
-        deliveries = len(records) * len(endpoints)
-        # A run that is scaled down may end within one tick of the CPU clock.
-        cpu = max(cpu, 0.01)
-        return Run(deliveries / seconds, deliveries / cpu, 100 * receiver_cpu / seconds, machine)
-
-    def until_delivered(self, sender: psutil.Process, endpoint: str, events: int) -> None:
         def is_delivered() -> bool:
-            if sender.status() == psutil.STATUS_ZOMBIE:
-                raise click.ClickException(f"the sender to {endpoint} has ended")
-            return self.receiver.count(endpoint).events >= events
+            if sender.process.status() is not None:
+                raise click.ClickException(f"{sender.system} has ended")
+            return self.receiver.count().events >= deliveries
 
-        stage.until(is_delivered, every=0.1)
+        used, started = cpu_seconds(pid), time.time()
+        psutil.cpu_percent()  # the next call gives the share since this one
+        self._producer.commit_transaction(stage.PATIENCE_SECONDS)
+        stage.until(is_delivered, every=0.05)
+        # A run that is scaled down may end within one tick of the CPU clock.
+        cpu, machine = max(cpu_seconds(pid) - used, 0.01), psutil.cpu_percent()
+        arrivals = self.receiver.all_arrivals()
+        for name, sent in owed.items():
+            self._audit(sender, name, sent, arrivals[name])
+        ended = max(arrival.time for name in owed for arrival in arrivals[name])
+        refused = max(100 - 100 * len(sent) / len(arrivals[name]) for name, sent in owed.items())
+        time.sleep(max(0, ended - time.time()))
+        return Run(deliveries / (ended - started), deliveries / cpu, refused, machine)
 
-    def audit(self, endpoint: str, sent: Sequence[str], *, ordered: bool = True) -> float:
-        """Returns the time of the last arrival."""
-        arrivals = list(self.receiver.arrivals(endpoint))
-        verdict = judge_webhooks(sent, arrivals)
-        if (verdict if ordered else replace(verdict, out_of_order=0)) != WebhookVerdict():
-            raise click.ClickException(f"the audit of {endpoint} failed: {verdict}")
-        return arrivals[-1].time
+    def _produce(self, feed: str, route: Route, count: int, subjects: int) -> list[Record]:
+        records, made = [], self._made[route.topic]
+        for number in range(count):
+            _, body = make_event(
+                "note.updated", *numbered_note(number % subjects), Settings.padding
+            )
+            records.append(record := record_of(body, feed, made + number + 1))
+            self._producer.produce(
+                route.topic, body, record.key, route.partition, headers=[*record.headers.items()]
+            )
+        self._made[route.topic] += count
+        return records
 
-    def _verify_samples(self, endpoint: str, sent: Mapping[str, Record]) -> None:
+    def _audit(
+        self, sender: Sender, endpoint: str, records: Sequence[Record], arrivals: Sequence[Arrival]
+    ) -> None:
+        sent = {record.key.decode(): record for record in records}
+        if (verdict := judge_webhooks([*sent], arrivals)) != WebhookVerdict():
+            raise click.ClickException(f"{sender.system} failed the audit of {endpoint}: {verdict}")
         for request in orjson.loads(stage.fetch(f"{self.receiver.url}/{endpoint}/samples")):
             head, _, body = request.partition("\r\n\r\n")
             lines = (line.split(": ", 1) for line in head.split("\r\n")[1:])
             headers = {name.lower(): value for name, value in lines}
             Webhook(stage.SIGNING_KEY).verify(body, headers)
             record = sent[headers["webhook-id"]]
-            if body.encode("latin-1") != record.value or (
-                http_headers(record).items() - headers.items()
-            ):
+            wanted = {k.replace("_", "-"): v.decode() for k, v in record.headers.items()}
+            if sender.system == RELEASE:
+                del wanted["ce-account"]
+            if body.encode("latin-1") != record.value or wanted.items() - headers.items():
                 raise click.ClickException(f"{endpoint} was sent {request!r} for {record}")
 
 
 @contextmanager
 def open_scene(bench: Bench) -> Iterator[Scene]:
-    with (
-        stage.simulator(bench.folder, "--no-limits") as sim,
-        stage.receiver(bench.folder) as receiver,
-    ):
-        yield Scene(bench, sim, receiver)
+    with stage.receiver(bench.folder) as receiver:
+        yield Scene(bench, receiver)
 
 
-def in_turn(systems: Sequence[str], run: int) -> Iterator[str]:
+def in_turn(systems: Sequence[T], run: int) -> Iterator[T]:
     """Each run starts with another system, so that none always follows the same one."""
     return itertools.islice(itertools.cycle(systems), run, run + len(systems))

@@ -7,13 +7,15 @@ meanwhile. A run counts only if every feed renewed its poll and none was refused
 """
 
 import time
-import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any
 
 import click
 
-from benchmarks.report import GATEWAY, Bench, Figure, Sample, at_most
+from benchmarks.bench import Bench, run_gateway
+from benchmarks.report import NO_COSTLIER, Figure, Sample, at_most
 from bridge.threadpage.budget import LONGEST_POLL
 from dev import stage
 
@@ -36,29 +38,27 @@ def until_polling(sim: stage.Simulator, feeds: int) -> None:
     stage.until(lambda: sim.control("/counters")["running"] >= feeds, every=0.1)
 
 
-def settings_of(bench: Bench, accounts: dict[str, Any]) -> dict[str, Any]:
-    """Of a gateway on Kafka that has no state yet."""
-    return {
-        "name": f"bench-{uuid.uuid4().hex[:8]}",
-        "kafka": {"bootstrap_servers": bench.bootstrap},
-        "accounts": accounts,
-    }
-
-
 def measure(bench: Bench) -> Iterator[Sample]:
     for feeds in bench.sized(1_000), bench.sized(10_000):
         thousands = max(1, feeds / 1_000)
         name = f"{feeds:,} idle feeds"
-        cpu = Figure(name, "% of a core", at_most(PERCENT_PER_THOUSAND * thousands))
-        memory = Figure(name, "MiB", at_most(MIB_PER_THOUSAND * thousands))
-        with stage.simulator(bench.folder) as sim:
-            settings = settings_of(bench, add_feeds(sim, range(feeds)))
-            with stage.gateway(bench.folder, settings) as gateway:
+        cpu = Figure(name, "% of a core", at_most(PERCENT_PER_THOUSAND * thousands), NO_COSTLIER)
+        memory = Figure(name, "MiB", at_most(MIB_PER_THOUSAND * thousands), NO_COSTLIER)
+        with ExitStack() as stack, ThreadPoolExecutor() as threads:
+            running = {}
+            for system in bench.gateways():
+                sim = stack.enter_context(stage.simulator(folder := bench.new_folder()))
+                settings = bench.new_settings(accounts=add_feeds(sim, range(feeds)))
+                running[system] = sim, stack.enter_context(run_gateway(system, folder, settings))
                 until_polling(sim, feeds)
-                time.sleep(SETTLE_SECONDS)
-                for _ in range(bench.runs):
-                    yield cpu.sample(GATEWAY, _percent_of_a_core(sim, gateway, feeds))
-                    yield memory.sample(GATEWAY, gateway.memory_mib())
+            time.sleep(SETTLE_SECONDS)
+            shares = {
+                system: threads.submit(_percent_of_a_core, sim, gateway, feeds)
+                for system, (sim, gateway) in running.items()
+            }
+            for system, (_, gateway) in running.items():
+                yield cpu.sample(system, shares[system].result())
+                yield memory.sample(system, gateway.memory_mib())
 
 
 def _percent_of_a_core(sim: stage.Simulator, gateway: stage.Gateway, feeds: int) -> float:

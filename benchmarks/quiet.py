@@ -11,9 +11,7 @@ transaction of one such record, from its beginning until the same consumer has i
 
 import asyncio
 import random
-import statistics
 import time
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -24,11 +22,20 @@ import click
 import uvloop
 from aiokafka import AIOKafkaProducer
 
+from benchmarks.bench import Bench
 from benchmarks.connect import INTERVAL_SECONDS
 from benchmarks.consumer import Watcher
-from benchmarks.report import DEFAULT_CONNECT, TUNED_CONNECT, Bench, Figure, Sample, at_most
+from benchmarks.records import record_of
+from benchmarks.report import (
+    DEFAULT_CONNECT,
+    NO_COSTLIER,
+    TUNED_CONNECT,
+    Figure,
+    Sample,
+    at_most,
+    percentile,
+)
 from benchmarks.rig import Rig, create_topic, rigs
-from bridge.events import Event, source_of, to_records
 from bridge.simulator.events import make_event, numbered_note
 from bridge.simulator.settings import Settings
 
@@ -36,7 +43,7 @@ BARE = "bare transaction"
 EVENTS = 150  # of each system in a run
 WARM_EVENTS, WARM_RATE = 2_000, 200
 REST_SECONDS = 0.005  # for the broker to finish the transaction before
-TARGETS = at_most(1, DEFAULT_CONNECT), at_most(1, TUNED_CONNECT), at_most(1.5, BARE)
+TARGETS = at_most(1, DEFAULT_CONNECT), at_most(1, TUNED_CONNECT), at_most(1.5, BARE), NO_COSTLIER
 DELAYS = {each: Figure(f"Quiet feed to a consumer, p{each}", "ms", *TARGETS) for each in (50, 99)}
 
 Send = Callable[[], None]
@@ -57,10 +64,8 @@ def announcer(rig: Rig) -> Iterator[Send]:
 @contextmanager
 def bare_transactions(bootstrap: str, topic: str) -> Iterator[Send]:
     note, thread = numbered_note(0)
-    event_id, body = make_event("note.updated", note, thread, Settings().padding)
-    [record] = to_records(
-        [Event(event_id.encode(), b"note.updated", note.encode(), body)], source_of("a"), 1
-    )
+    _, body = make_event("note.updated", note, thread, Settings().padding)
+    key, _value, headers = record_of(body, "notes", 1)
 
     async def start() -> AIOKafkaProducer:
         producer = AIOKafkaProducer(bootstrap_servers=bootstrap, transactional_id=topic)
@@ -69,7 +74,7 @@ def bare_transactions(bootstrap: str, topic: str) -> Iterator[Send]:
 
     async def transact() -> None:
         async with producer.transaction():
-            await producer.send(topic, body, record.key, partition=0, headers=list(record.headers))
+            await producer.send(topic, body, key, partition=0, headers=[*headers.items()])
 
     with closing(uvloop.new_event_loop()) as loop:
         producer = loop.run_until_complete(asyncio.wait_for(start(), 60))
@@ -80,8 +85,8 @@ def bare_transactions(bootstrap: str, topic: str) -> Iterator[Send]:
 
 
 def measure(bench: Bench) -> Iterator[Sample]:
-    with rigs(bench.bootstrap, bench.folder) as running, ExitStack() as stack:
-        topics = {rig.system: rig.topic for rig in running} | {BARE: f"bare-{uuid.uuid4().hex}"}
+    with rigs(bench, bench.publishers()) as running, ExitStack() as stack:
+        topics = {rig.system: rig.topic for rig in running} | {BARE: bench.new_name()}
         create_topic(bench.bootstrap, topics[BARE])
         watcher = stack.enter_context(closing(Watcher(bench.bootstrap, topics.values())))
         _warm_up(running, watcher, bench.sized(WARM_EVENTS))
@@ -105,8 +110,8 @@ def measure(bench: Bench) -> Iterator[Sample]:
                 for system in random.sample(list(senders), len(senders)):
                     delays[system].append(milliseconds(system))
             for system in senders:
-                cuts = statistics.quantiles(delays[system], n=100, method="inclusive")
-                yield from (row.sample(system, cuts[each - 1]) for each, row in DELAYS.items())
+                for share, figure in DELAYS.items():
+                    yield figure.sample(system, percentile(delays[system], share))
         for rig in running:
             rig.audit()
 

@@ -16,41 +16,47 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import psutil
 
+from benchmarks.bench import Bench
 from benchmarks.connect import Worker
 from benchmarks.consumer import Watcher
 from benchmarks.report import (
     DEFAULT_CONNECT,
-    GATEWAY,
+    NO_COSTLIER,
     TUNED_CONNECT,
-    Bench,
     Figure,
     Sample,
     at_most,
 )
-from benchmarks.rig import SYSTEMS, Rig, rigs
+from benchmarks.rig import Rig, rigs
 from dev.chaos.takeover import SETTLING_SECONDS
 from dev.kafka import DEFAULT_BROKER, Cluster
 from dev.stage import until
 
 IDLE_SECONDS = 1
 START = Figure(
-    "Start to first event", "s", at_most(1 / 4, DEFAULT_CONNECT), at_most(1 / 4, TUNED_CONNECT)
+    "Start to first event",
+    "s",
+    at_most(1 / 4, DEFAULT_CONNECT),
+    at_most(1 / 4, TUNED_CONNECT),
+    NO_COSTLIER,
 )
-MEMORY = Figure("Memory when idle, one feed", "MiB", at_most(1 / 4, TUNED_CONNECT), at_most(150))
+MEMORY = Figure("Memory when idle, one feed", "MiB", at_most(1 / 4, TUNED_CONNECT), NO_COSTLIER)
 LEADER = f"{DEFAULT_CONNECT}, its leader"
 TAKEOVER = Figure(
     "Takeover after SIGKILL",
     "s",
     at_most(1, TUNED_CONNECT),
+    NO_COSTLIER,
     *(at_most(1 / 30, each) for each in (LEADER, DEFAULT_CONNECT)),
 )
 
 
 def start(bench: Bench) -> Iterator[Sample]:
-    with _having_published(bench, SYSTEMS) as (running, watcher):
+    with _having_published(bench, bench.publishers()) as (running, watcher):
         for rig in running:
             rig.stop()
         for _ in range(bench.runs):
@@ -68,7 +74,8 @@ def start(bench: Bench) -> Iterator[Sample]:
 
 
 def takeover(bench: Bench) -> Iterator[Sample]:
-    with _having_published(bench, [GATEWAY, TUNED_CONNECT]) as (running, watcher):
+    systems = [each for each in bench.publishers() if each != DEFAULT_CONNECT]
+    with _having_published(bench, systems) as (running, watcher):
         for _ in range(bench.runs):
             for rig in running:
                 until(rig.launch().is_ready, 0.25)
@@ -104,7 +111,7 @@ def _having_published(bench: Bench, systems: Sequence[str]) -> Iterator[tuple[li
     """Connect stores a cursor only with a record, so each system begins by publishing one."""
     with (
         Cluster(settings=DEFAULT_BROKER, full_speed=True) as cluster,
-        rigs(cluster.bootstrap, bench.folder, systems) as running,
+        rigs(replace(bench, bootstrap=cluster.bootstrap), systems) as running,
         closing(Watcher(cluster.bootstrap, [rig.topic for rig in running])) as watcher,
     ):
         for rig in running:

@@ -1,4 +1,4 @@
-"""What a measure is given and yields. Met or missed is worked out from the samples, never stated.
+"""What a measure yields. Met or missed is worked out from the samples, never stated.
 
 A measure is a function from the `Bench` to samples, listed in `benchmarks/__main__.py`:
 
@@ -14,53 +14,41 @@ in the figure of the same name, whichever measure yielded it.
 """
 
 import statistics
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from dev.kafka import Cluster
-
 GATEWAY = "Gateway"
+RELEASE = "last release"
+NO_HISTORY = "Gateway without history"
 DEFAULT_CONNECT = "default Connect"
 TUNED_CONNECT = "tuned Connect"
+CAMEL = "Camel"
 RESULTS = Path(__file__).parent / "results"
-
-
-@dataclass(frozen=True)
-class Bench:
-    """The stage that all measures share. The folder is the measure's own, and starts empty."""
-
-    cluster: Cluster
-    folder: Path
-    runs: int
-    scale: float = 1.0
-
-    @property
-    def bootstrap(self) -> str:
-        return self.cluster.bootstrap
-
-    def sized(self, usual: int) -> int:
-        """A count of events, after `--scale`."""
-        return max(1, round(usual * self.scale))
 
 
 class Target(NamedTuple):
     is_floor: bool
     amount: float
     times: str | None
+    goal: float | None  # what is hoped for, beyond what is required
 
 
-def at_least(amount: float, times: str | None = None) -> Target:
+def at_least(amount: float, times: str | None = None, goal: float | None = None) -> Target:
     """A floor: in the figure's unit, or as a multiple of the system named by `times`."""
-    return Target(True, amount, times)
+    return Target(True, amount, times, goal)
 
 
-def at_most(amount: float, times: str | None = None) -> Target:
+def at_most(amount: float, times: str | None = None, goal: float | None = None) -> Target:
     """A ceiling: in the figure's unit, or as a multiple of the system named by `times`."""
-    return Target(False, amount, times)
+    return Target(False, amount, times, goal)
+
+
+NO_SLOWER = at_least(0.9, RELEASE)
+NO_COSTLIER = at_most(1.1, RELEASE)
 
 
 class Sample(NamedTuple):
@@ -81,9 +69,6 @@ class Figure:
         return Sample(*self._heading, system, value)
 
 
-Measure = Callable[[Bench], Iterable[Sample]]
-
-
 @dataclass
 class Row:
     figure: str
@@ -101,18 +86,19 @@ class Row:
         return f"{median} ({number(min(values))} to {number(max(values))})"
 
     def verdict(self, target: Target) -> str:
-        side = "at least" if target.is_floor else "at most"
-        wanted = (
-            f"{side} {target.amount:.3g} times" if target.times else f"{side} {target.amount:g}"
-        )
+        wanted = f"{'at least' if target.is_floor else 'at most'} {target.amount:.3g}"
+        if target.goal is not None:
+            wanted += f", goal {target.goal:.3g}"
         if not {GATEWAY, target.times or GATEWAY} <= self.values.keys():
-            return f"not measured: {wanted} {target.times or self.unit}"
+            return "not measured"
         found = self.median(GATEWAY) / (self.median(target.times) if target.times else 1)
         met = found >= target.amount if target.is_floor else found <= target.amount
-        outcome = "met" if met else "MISSED"
-        if target.times:
-            return f"{outcome}: {number(found)} times, wanted {wanted.removesuffix(' times')}"
-        return f"{outcome}: wanted {wanted}"
+        ratio = f"{number(found)} times, " if target.times else ""
+        return f"{'met' if met else 'MISSED'}: {ratio}wanted {wanted}"
+
+
+def percentile(values: Sequence[float], share: int) -> float:
+    return statistics.quantiles(values, n=100, method="inclusive")[share - 1]
 
 
 def number(value: float) -> str:

@@ -4,40 +4,31 @@ Every rig has a simulator process and a topic of its own, alike in all settings,
 broker. No figure comes from a system's own metrics: only from Kafka and the operating system.
 """
 
-import uuid
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import cast
 
 import click
 import orjson
-import yaml
 from confluent_kafka import OFFSET_END, IsolationLevel, Message, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
+from benchmarks.bench import Bench, environment_of
 from benchmarks.connect import Worker
-from benchmarks.report import DEFAULT_CONNECT, GATEWAY, TUNED_CONNECT
-from bridge.events import Event, Headers, Record, source_of, to_records
+from benchmarks.records import ACCOUNT, PARTITIONS, Record, partition_of, record_of
+from benchmarks.report import DEFAULT_CONNECT, RELEASE, TUNED_CONNECT
 from dev import stage
 from dev.audit import Verdict, committed, judge
 
-SYSTEMS = (GATEWAY, DEFAULT_CONNECT, TUNED_CONNECT)
-PARTITIONS = 6  # the gateway's default
 STOP_SECONDS = 30
 COMPARED_EVERY = 101  # the first record of a feed, and then one in so many, is compared in full
 
 
-def create_topic(bootstrap: str, topic: str) -> None:
+def create_topic(bootstrap: str, topic: str, partitions: int = PARTITIONS) -> None:
     admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
-    admin.create_topics([NewTopic(topic, PARTITIONS)])[topic].result()
-
-
-def record_of(message: Message) -> Record:
-    return Record(message.key() or b"", message.value(), cast(Headers, message.headers()))
+    admin.create_topics([NewTopic(topic, partitions)])[topic].result()
 
 
 class Replica(stage.Gateway):
@@ -49,39 +40,36 @@ class Replica(stage.Gateway):
 
 
 class Rig:
-    def __init__(
-        self, system: str, bootstrap: str, folder: Path, simulator: stage.Simulator, feeds: int
-    ) -> None:
-        self.system, self.bootstrap, self.simulator = system, bootstrap, simulator
+    def __init__(self, system: str, bench: Bench, simulator: stage.Simulator, feeds: int) -> None:
+        self.system, self.bootstrap, self.simulator = system, bench.bootstrap, simulator
         self.feeds = [f"feed-{number}" for number in range(feeds)]
         self.replicas: list[Replica | Worker] = []
-        self._name = f"bench-{uuid.uuid4().hex[:8]}"
+        self._name = bench.new_name()
         self.topic = f"{self._name}.events"
-        self._folder = folder
-        self._account = simulator.add_account("acme", self.feeds)
-        self._admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
+        self._folder = bench.new_folder()
+        self._account = simulator.add_account(ACCOUNT, self.feeds)
+        self._admin = AdminClient({"bootstrap.servers": bench.bootstrap, "log_level": 0})
         self._deleted = 0  # events of each feed
 
     def set_up(self) -> None:
         """The first start. Returns once every feed has its cursor and waits for events."""
         create_topic(self.bootstrap, self.topic)
         if isinstance(first := self.launch(), Worker):
-            first.add_connector(self._account, self.topic, PARTITIONS)
+            first.add_connector({ACCOUNT: self._account}, self.topic, PARTITIONS)
         stage.until(self.is_polling, 0.25)
 
     def launch(self) -> Replica | Worker:
-        if self.system == GATEWAY:
+        if self.system not in (DEFAULT_CONNECT, TUNED_CONNECT):
             file = self._folder / "bridge.yaml"
-            kafka, accounts = {"bootstrap_servers": self.bootstrap}, {"acme": self._account}
-            file.write_text(
-                yaml.safe_dump({"name": self._name, "kafka": kafka, "accounts": accounts})
-            )
-            self.replicas.append(Replica(["bridge", "run", "-c", file], file.with_suffix(".log")))
+            kafka, accounts = {"bootstrap_servers": self.bootstrap}, {ACCOUNT: self._account}
+            stage.write_settings(file, {"name": self._name, "kafka": kafka, "accounts": accounts})
+            log, environment = file.with_suffix(".log"), environment_of(self.system)
+            self.replicas.append(Replica(["bridge", "run", "-c", file], log, 0, environment))
         else:
             feeds, tuned = len(self.feeds), self.system == TUNED_CONNECT
             first = not self.replicas
             self.replicas.append(
-                Worker(self._name, self.bootstrap, self._folder, feeds, tuned, first)
+                Worker(self._name, self.bootstrap, self._folder, feeds, tuned=tuned, first=first)
             )
         return self.replicas[-1]
 
@@ -105,11 +93,11 @@ class Rig:
         received: dict[str, list[str]] = defaultdict(list)
         last: dict[int, int] = {}
         for message in committed(self.bootstrap, self.topic):
-            record = record_of(message)
-            feed = dict(record.headers)["ce_source"].decode().removeprefix("/feeds/")
+            source = cast(bytes, dict(message.headers() or ())["ce_source"])
+            feed = source.decode().removeprefix("/feeds/")
             if len(ids := received[feed]) % COMPARED_EVERY == 0:
                 self._compare(message, feed, self._deleted + len(ids) + 1)
-            ids.append(record.key.decode())
+            ids.append(cast(bytes, message.key()).decode())
             last[cast(int, message.partition())] = cast(int, message.offset())
         # Every feed of the account hears the same events.
         ledger = self.simulator.ledger(self._account["feeds"][self.feeds[0]]["subscription_id"])
@@ -127,36 +115,30 @@ class Rig:
         self._deleted = self._emitted()
 
     def _emitted(self) -> int:
-        return int(self.simulator.control("/counters")["emitted"]["acme"])
+        return int(self.simulator.control("/counters")["emitted"][ACCOUNT])
 
     def _compare(self, message: Message, feed: str, sequence: int) -> None:
-        event = orjson.loads(message.value() or b"")
-        fields = event["id"], event["type"], event["data"]["note"]["id"]
-        event_id, type_, subject = (each.encode() for each in fields)
-        body = orjson.dumps(event)  # as the simulator writes it
-        [record] = to_records([Event(event_id, type_, subject, body)], source_of(feed), sequence)
-        partition = zlib.crc32(feed.encode()) % PARTITIONS
-        expected = Record(record.key, record.value, [*record.headers]), partition
-        found = record_of(message), message.partition()
+        body = orjson.dumps(orjson.loads(message.value() or b""))  # as the simulator writes it
+        record = record_of(body, feed, sequence)
+        if self.system == RELEASE:
+            del record.headers["ce_account"]
+        expected = record, partition_of(feed)
+        headers = cast(dict[str, bytes], dict(message.headers() or ()))
+        found = Record(message.key() or b"", message.value() or b"", headers), message.partition()
         if found != expected:
             raise click.ClickException(f"{self.system} wrote {found} in place of {expected}")
 
 
 @contextmanager
 def rigs(
-    bootstrap: str,
-    folder: Path,
-    systems: Sequence[str] = SYSTEMS,
-    feeds: int = 1,
-    options: Sequence[str] = (),
+    bench: Bench, systems: Sequence[str], feeds: int = 1, options: Sequence[str] = ()
 ) -> Iterator[list[Rig]]:
     """The systems, each running as one process. `options` go to the simulators."""
     with ExitStack() as stack:
         ready = []
         for system in systems:
-            (home := folder / system.replace(" ", "-")).mkdir()
-            simulator = stack.enter_context(stage.simulator(home, "--no-limits", *options))
-            rig = Rig(system, bootstrap, home, simulator, feeds)
+            simulator = stage.simulator(bench.new_folder(), "--no-limits", *options)
+            rig = Rig(system, bench, stack.enter_context(simulator), feeds)
             stack.callback(rig.stop)
             rig.set_up()
             ready.append(rig)

@@ -5,7 +5,7 @@ Clients stay behind it, because it puts its own port into the answers that name 
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from enum import IntEnum
 
@@ -18,6 +18,8 @@ class Api(IntEnum):
     LIST_OFFSETS = 2
     METADATA = 3
     FIND_COORDINATOR = 10
+    API_VERSIONS = 18
+    CREATE_TOPICS = 19
     INIT_PRODUCER_ID = 22
     ADD_PARTITIONS_TO_TXN = 24
     END_TXN = 26
@@ -30,6 +32,7 @@ class Proxy:
     def __init__(self, broker_port: int) -> None:
         self.requests: Counter[int] = Counter()  # that clients sent, by `Api`
         self.peers = [self]  # the proxies of all brokers, if the cluster has several
+        self.rewrites: dict[int, Callable[[bytes], bytes]] = {}  # of answers, by `Api`
         self._broker_port = broker_port
         self._links: set[asyncio.Task[None]] = set()
         self._refusing = False
@@ -88,6 +91,8 @@ class Proxy:
                     if kind in (Api.METADATA, Api.FIND_COORDINATOR):
                         for to in self.peers:
                             answer = answer.replace(_address(to._broker_port), _address(to.port))
+                    if rewrite := self.rewrites.get(kind):
+                        answer = rewrite(answer)
                     to_client.write(answer)
                     await to_client.drain()
 

@@ -1,9 +1,11 @@
 """The simulator, gateways and receivers as processes on loopback, for benchmarks and faults."""
 
 import base64
+import re
 import sys
 import time
 import urllib.request
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,6 +25,7 @@ T = TypeVar("T")
 
 UNLIMITED = dict.fromkeys(Limits.model_fields, 10**9)
 PATIENCE_SECONDS = 300
+ADMIN_TOKEN = "for-a-gateway-on-loopback"
 SIGNING_KEY = b"for receivers on loopback alone"
 
 
@@ -37,21 +40,45 @@ def until(condition: Callable[[], T | None], every: float = 0.05) -> T:
     raise TimeoutError(f"{condition} stayed false for {PATIENCE_SECONDS} s")
 
 
-def fetch(url: str, body: object = None, method: str | None = None) -> bytes:
+def fetch(url: str, body: object = None, method: str | None = None, token: str = "") -> bytes:
     data = None if body is None else orjson.dumps(body)
     request = urllib.request.Request(url, data, {"Content-Type": "application/json"}, method=method)
+    if token:
+        request.add_header("Authorization", f"Bearer {token}")
     with urllib.request.urlopen(request, timeout=PATIENCE_SECONDS) as response:
         answer: bytes = response.read()
         return answer
 
 
+def peak_mib(pid: int) -> float:
+    """The most memory that the process has ever held, as Linux counts it."""
+    [kib] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kib) / 2**10
+
+
+def write_settings(path: Path, settings: Mapping[str, object]) -> None:
+    """In one step, so that a running gateway never reads half of the file."""
+    draft = path.with_suffix(".draft")
+    draft.write_text(yaml.dump(dict(settings), Dumper=yaml.CSafeDumper))
+    draft.replace(path)
+
+
 class Server(Leashed):
     """A Python module that takes `--listen`."""
 
-    def __init__(self, arguments: Sequence[str | Path], log: Path, port: int = 0) -> None:
-        self.address = f"{HOST}:{port or free_ports(1)[0]}"
+    def __init__(
+        self,
+        arguments: Sequence[str | Path],
+        log: Path,
+        port: int = 0,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        self.port = port or free_ports(1)[0]
+        self.address = f"{HOST}:{self.port}"
         self.url = f"http://{self.address}"
-        super().__init__([sys.executable, "-m", *arguments, "--listen", self.address], log)
+        variables = [f"{name}={value}" for name, value in (environment or {}).items()]
+        python = "env", *variables, sys.executable, "-m"
+        super().__init__([*python, *arguments, "--listen", self.address], log)
         self._stats = psutil.Process(self.pid)
 
     def cpu_seconds(self) -> float:
@@ -92,6 +119,10 @@ class Simulator(Server):
 
 
 class Gateway(Server):
+    def admin(self, path: str, body: object = None) -> Any:
+        """A GET, or with a body a POST. The gateway's `admin_token` must be `ADMIN_TOKEN`."""
+        return orjson.loads(fetch(f"{self.url}/admin/v1/{path}", body, token=ADMIN_TOKEN))
+
     def metric(self, name: str, **labels: str) -> float:
         """The sum of the samples that have these labels."""
         lines = fetch(f"{self.url}/metrics").decode().splitlines()
@@ -107,9 +138,10 @@ class Gateway(Server):
 class Receiver(Server):
     """Any name is an endpoint's path, healthy until it is set otherwise."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *options: str) -> None:
         self._arrivals = folder / "arrivals.tsv"
-        super().__init__(["dev.receiver", "--arrivals", self._arrivals], folder / "receiver.log")
+        command: list[str | Path] = ["dev.receiver", "--arrivals", self._arrivals, *options]
+        super().__init__(command, folder / "receiver.log")
 
     def endpoint(self, name: str, **settings: object) -> dict[str, Any]:
         """As the gateway's configuration has it."""
@@ -119,19 +151,26 @@ class Receiver(Server):
     def set(self, name: str, mood: Mood) -> None:
         fetch(f"{self.url}/{name}", mood._asdict(), "PUT")
 
-    def count(self, name: str) -> Count:
+    def count(self, name: str = "") -> Count:
+        """Of one name, or of all together."""
         return Count(*orjson.loads(fetch(f"{self.url}/{name}")))
 
-    def arrivals(self, name: str) -> Iterator[Arrival]:
-        self.count(name)  # which flushes the log
-        return read_arrivals(self._arrivals, name)
+    def arrivals(self, name: str) -> list[Arrival]:
+        return self.all_arrivals()[name]
+
+    def all_arrivals(self) -> defaultdict[str, list[Arrival]]:
+        self.count()  # which flushes the log
+        return read_arrivals(self._arrivals)
+
+    def forget(self) -> None:
+        fetch(f"{self.url}/", method="DELETE")
 
 
 @contextmanager
-def receiver(folder: Path) -> Iterator[Receiver]:
-    process = Receiver(folder)
+def receiver(folder: Path, *options: str) -> Iterator[Receiver]:
+    process = Receiver(folder, *options)
     try:
-        until(lambda: process.count("ready"))
+        until(process.count)
         yield process
     finally:
         process.kill()
@@ -149,10 +188,11 @@ def simulator(folder: Path, *options: str) -> Iterator[Simulator]:
 
 
 @contextmanager
-def gateway(folder: Path, settings: Mapping[str, object]) -> Iterator[Gateway]:
-    path = folder / "bridge.yaml"
-    path.write_text(yaml.safe_dump(dict(settings)))
-    process = Gateway(["bridge", "run", "-c", path], folder / "gateway.log")
+def gateway(
+    folder: Path, settings: Mapping[str, object], environment: Mapping[str, str] | None = None
+) -> Iterator[Gateway]:
+    write_settings(path := folder / "bridge.yaml", settings)
+    process = Gateway(["bridge", "run", "-c", path], folder / "gateway.log", 0, environment)
     try:
         yield process
     finally:

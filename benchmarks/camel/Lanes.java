@@ -4,7 +4,6 @@ import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
-import java.util.concurrent.Executors;
 import org.apache.camel.component.kafka.consumer.KafkaManualCommit;
 
 /**
@@ -24,8 +23,8 @@ final class Lanes {
     private final Map<String, CompletableFuture<Void>> lastOfSubject = new HashMap<>();
     private long committedAt = System.nanoTime();
 
-    Lanes(int concurrency) {
-        workers = Executors.newFixedThreadPool(concurrency);
+    Lanes(Executor workers) {
+        this.workers = workers;
     }
 
     void add(String subject, Runnable deliver, KafkaManualCommit offset) {

@@ -12,6 +12,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.UUID;
 import java.util.zip.CRC32;
 import org.apache.hc.client5.http.classic.HttpClient;
 import org.apache.hc.core5.http.HttpHost;
@@ -20,7 +21,6 @@ import org.apache.hc.core5.http.message.BasicClassicHttpRequest;
 import org.apache.kafka.common.config.AbstractConfig;
 import org.apache.kafka.connect.header.ConnectHeaders;
 import org.apache.kafka.connect.source.SourceRecord;
-import org.apache.kafka.connect.storage.OffsetStorageReader;
 
 /**
  * Makes the gateway's records of one feed. The source offset is the cursor and the sequence.
@@ -43,24 +43,33 @@ final class Feed {
           });
   private final HttpHost host;
   private final String path, authorization, topic;
-  private final Map<String, String> identity;
-  private final byte[] source;
+  final Map<String, String> identity;
+  private final byte[] account, source;
   private final Integer partition;
   private String cursor;
   private long sequence;
 
-  Feed(String name, String subscription, AbstractConfig config, OffsetStorageReader offsets) {
+  /** `entry` is account=name=subscription=token. */
+  Feed(String entry, AbstractConfig config) {
+    String[] parts = entry.split("=");
+    String name = parts[1], subscription = parts[2], token = parts[3];
+    account = utf8(parts[0]);
     var api = URI.create(config.getString("api.url"));
     host = HttpHost.create(api);
     path = api.getRawPath() + "/subscriptions/" + subscription + "/events";
-    authorization = "Bearer " + config.getPassword("token").value();
+    authorization = "Bearer " + token;
     topic = config.getString("topic");
     identity = Map.of("feed", name);
     source = utf8("/feeds/" + name);
     var checksum = new CRC32();
     checksum.update(utf8(name));
     partition = (int) (checksum.getValue() % config.getInt("partitions"));
-    var stored = offsets.offset(identity);
+    for (int left = config.getInt("remembered"); left > 0; left--) {
+      seen.add(UUID.randomUUID().toString());
+    }
+  }
+
+  void resume(Map<String, Object> stored) {
     if (stored != null) {
       cursor = (String) stored.get("cursor");
       sequence = (Long) stored.get("sequence");
@@ -106,6 +115,7 @@ final class Feed {
     headers.add("ce_source", source, BYTES_SCHEMA);
     headers.add("ce_sequence", twentyDigits(number), BYTES_SCHEMA);
     headers.add("content-type", CONTENT_TYPE, BYTES_SCHEMA);
+    headers.add("ce_account", account, BYTES_SCHEMA);
     if (event.subject() != null) {
       headers.add("ce_subject", utf8(event.subject()), BYTES_SCHEMA);
     }

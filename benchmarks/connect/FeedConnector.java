@@ -9,14 +9,14 @@ import org.apache.kafka.connect.connector.Task;
 import org.apache.kafka.connect.source.ExactlyOnceSupport;
 import org.apache.kafka.connect.source.SourceConnector;
 
-/** All feeds of an account are one task, so that they share its transactions. */
+/** All feeds of all accounts are one task, so that they share its transactions. */
 public final class FeedConnector extends SourceConnector {
   static final String VERSION = "1";
   static final ConfigDef CONFIG =
       new ConfigDef()
           .define("api.url", Type.STRING, Importance.HIGH, "Where ThreadPage is")
-          .define("token", Type.PASSWORD, Importance.HIGH, "The account's token")
-          .define("feeds", Type.LIST, Importance.HIGH, "Each as name=subscription")
+          .define("feeds", Type.LIST, Importance.HIGH, "Each as account=name=subscription=token")
+          .define("remembered", Type.INT, Importance.LOW, "IDs that each window starts with")
           .define("topic", Type.STRING, Importance.HIGH, "Where events go")
           .define("partitions", Type.INT, Importance.HIGH, "How many the topic has");
 

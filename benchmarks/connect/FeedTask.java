@@ -35,16 +35,17 @@ public final class FeedTask extends SourceTask {
   @Override
   public void start(Map<String, String> settings) {
     var config = new AbstractConfig(FeedConnector.CONFIG, settings, false);
-    var feeds = config.getList("feeds");
+    var feeds = config.getList("feeds").stream().map(each -> new Feed(each, config)).toList();
     http =
         HttpClients.createMinimal(
             PoolingHttpClientConnectionManagerBuilder.create()
                 .setMaxConnTotal(feeds.size())
                 .setMaxConnPerRoute(feeds.size())
                 .build());
-    for (String entry : feeds) {
-      String[] parts = entry.split("=");
-      var feed = new Feed(parts[0], parts[1], config, context.offsetStorageReader());
+    var identities = feeds.stream().map(feed -> feed.identity).toList();
+    var stored = context.offsetStorageReader().offsets(identities);
+    for (Feed feed : feeds) {
+      feed.resume(stored.get(feed.identity));
       readers.execute(() -> follow(feed));
     }
   }

@@ -8,7 +8,7 @@ task, pass bytes through unconverted, and log only warnings.
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,14 +44,22 @@ TUNED_CONNECTOR: Mapping[str, object] = {
 
 def tuned_jvm(feeds: int) -> tuple[str, ...]:
     """The heap has room for each feed's IDs. On few cores, the serial collector costs least."""
-    return "-Xms128m", f"-Xmx{252 + 4 * feeds}m", "-XX:+UseSerialGC"
+    return "-Xms128m", f"-Xmx{252 + min(4 * feeds, 400 + feeds // 3)}m", "-XX:+UseSerialGC"
 
 
 class Worker(Leashed):
     """A member of the Connect cluster `name`, which keeps its state in topics of that prefix."""
 
     def __init__(
-        self, name: str, bootstrap: str, folder: Path, feeds: int, tuned: bool, first: bool
+        self,
+        name: str,
+        bootstrap: str,
+        folder: Path,
+        feeds: int,
+        *,
+        tuned: bool = True,
+        first: bool = True,
+        jvm: Sequence[str] = (),
     ) -> None:
         # Of equally idle workers, the one with the lowest address gets a task: never the first.
         self._address = f"{HOST}:{(max if first else min)(free_ports(50))}"
@@ -74,19 +82,31 @@ class Worker(Leashed):
         command: list[str | Path] = [
             toolchain.java(),
             *(tuned_jvm(feeds) if tuned else DEFAULT_JVM),
+            *jvm,
             f"-Dlog4j2.configurationFile={logging}",
             *("-cp", _class_path(folder / "classes")),
             *("org.apache.kafka.connect.cli.ConnectDistributed", file),
         ]
         super().__init__(command, folder / "connect.log")
 
-    def add_connector(self, account: Mapping[str, Any], topic: str, partitions: int) -> None:
-        feeds = (f"{name}={each['subscription_id']}" for name, each in account["feeds"].items())
+    def add_connector(
+        self,
+        accounts: Mapping[str, Any],
+        topic: str,
+        partitions: int,
+        remembered: int = 0,
+    ) -> None:
+        """`accounts` are as the gateway's configuration has them."""
+        feeds = (
+            f"{owner}={name}={feed['subscription_id']}={account['token']}"
+            for owner, account in accounts.items()
+            for name, feed in account["feeds"].items()
+        )
         settings = {
             "connector.class": "peer.FeedConnector",
             "exactly.once.support": "required",
-            "api.url": account["api_url"],
-            "token": account["token"],
+            "api.url": next(iter(accounts.values()))["api_url"],
+            "remembered": remembered,
             "feeds": ",".join(feeds),
             "topic": topic,
             "partitions": partitions,

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from benchmarks.report import GATEWAY, RESULTS, Bench, Figure, Sample, at_most, number
+from benchmarks.bench import Bench
+from benchmarks.report import GATEWAY, RESULTS, Figure, Sample, at_most, number
 from benchmarks.wide import events, feeds, windows
 from benchmarks.wide.stopwatch import Timing
 

@@ -14,8 +14,7 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks.idle import settings_of
-from benchmarks.report import Bench
+from benchmarks.bench import Bench
 from benchmarks.wide.stopwatch import Timing, command, timed
 from dev import stage
 
@@ -45,7 +44,7 @@ def _timings(bench: Bench, events: int, embedded: bool, large: bool) -> Iterator
         stage.receiver(folder) as receiver,
     ):
         file = folder / "bridge.yaml"
-        settings = settings_of(bench, {"acme": sim.add_account("acme", ["notes"])})
+        settings = bench.new_settings(accounts={"acme": sim.add_account("acme", ["notes"])})
         settings |= {"admin_token": TOKEN, "data_dir": temporary}
         if embedded:
             del settings["kafka"]

@@ -12,8 +12,8 @@ from functools import partial
 import click
 import yaml
 
-from benchmarks.idle import add_feeds, settings_of, until_polling
-from benchmarks.report import Bench
+from benchmarks.bench import Bench
+from benchmarks.idle import add_feeds, until_polling
 from benchmarks.wide.stopwatch import Timing, command, timed
 from dev import stage
 
@@ -24,7 +24,7 @@ def timings(bench: Bench, factor: int) -> Iterator[Timing]:
     feeds = bench.sized(1_000) * factor
     size, file = f"{feeds:,} feeds", bench.folder / "bridge.yaml"
     with stage.simulator(bench.folder, "--no-limits") as sim:
-        settings = settings_of(bench, add_feeds(sim, range(feeds)))
+        settings = bench.new_settings(accounts=add_feeds(sim, range(feeds)))
         more = settings["accounts"] | add_feeds(sim, range(feeds, feeds + 1))
         edited = yaml.dump(settings | {"accounts": more}, Dumper=yaml.CSafeDumper)
 

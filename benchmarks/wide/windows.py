@@ -10,8 +10,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from benchmarks.idle import settings_of
-from benchmarks.report import Bench
+from benchmarks.bench import Bench
 from benchmarks.wide.events import announce
 from benchmarks.wide.stopwatch import Timing, timed
 from bridge.config import Config, RepeatWindow
@@ -32,7 +31,7 @@ def timings(bench: Bench, factor: int) -> Iterator[Timing]:
     window = [os.urandom(18).hex() for _ in range(ids)]  # as long as a UUID
     with stage.simulator(bench.folder, "--no-limits") as sim:
         account = sim.add_account("acme", [f"feed-{number}" for number in range(feeds)])
-        settings = settings_of(bench, {"acme": account})
+        settings = bench.new_settings(accounts={"acme": account})
         with stage.gateway(bench.folder, settings) as gateway:  # takes the first cursors
             stage.until(lambda: gateway.metric("feed_state", state="running") == feeds)
         asyncio.run(_fill(settings, window))

@@ -83,9 +83,10 @@ def examine(scene: Scene) -> Findings:
             findings.stalled.append(feed.name)
 
     letters = {_text(letter.key()) for letter in committed(scene.cluster.bootstrap, LETTERS_TOPIC)}
+    received = scene.receiver.all_arrivals()
     for endpoint in ENDPOINTS:
         counts = findings.webhooks[endpoint.name] = Counter()
-        arrivals = list(scene.receiver.arrivals(endpoint.name))
+        arrivals = received[endpoint.name]
         delivered = {arrival.id for arrival in arrivals if 200 <= arrival.status < 300}
         for name in endpoint.feeds:
             missing = set(ledgers[name]) - delivered
