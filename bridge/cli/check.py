@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bridge.cli.options import config_options
+from bridge.cli.options import config_options, overlooked_file
 
 if TYPE_CHECKING:
     from bridge.config import Source
     from bridge.store.kafka import Finding
 
 _LABEL_WIDTH = 8
-_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
+_COLOURS = {"ok": "green", "warning": "yellow", "error": "red", "skipped": None}
 
 
 @click.command()
@@ -28,14 +28,20 @@ def check(source: Source, offline: bool) -> None:
 
     config = source.load(secrets=not offline)
     feeds = len(config.feeds)
-    _say("ok", f"{source.path or 'the configuration'} is valid: {feeds} feed{'s' * (feeds != 1)}")
-    for caution in config.cautions():
+    what = f"{source.path} is" if source.path else "no file was named; the flags are"
+    _say("ok", f"{what} valid: {feeds} feed{'s' * (feeds != 1)}")
+    for caution in filter(None, (overlooked_file(source), *config.cautions())):
         _say("warning", caution)
     if offline:
+        _say("skipped", "secrets, the store and the tokens, because of --offline")
         return
 
     from bridge.cli.checkup import examine
+    from bridge.cli.default_store import locate
 
+    source, config, notice = locate(source, config)
+    if notice:
+        _say("warning", notice)
     errors = 0
 
     def tell(finding: Finding) -> None:
@@ -43,7 +49,7 @@ def check(source: Source, offline: bool) -> None:
         _say(finding.level, finding.message)
         errors += finding.level == "error"
 
-    asyncio.run(examine(config, tell))
+    asyncio.run(examine(source, config, tell))
     if errors:
         raise click.ClickException(f"{errors} check{'s' * (errors != 1)} failed")
 

@@ -15,7 +15,9 @@ from uuid import uuid4
 
 from pydantic import SecretStr
 
-from bridge.config import Config, Feed, Limits, Tls
+from bridge.cli.left_behind import has_embedded_place, is_new_to, moving_advice
+from bridge.cli.stored import Stored, read_stored
+from bridge.config import Config, Feed, Limits, Source, Tls
 from bridge.feeds.conditions import condition_of
 from bridge.http import Pools
 from bridge.metrics import Metrics
@@ -40,25 +42,36 @@ _PASSING = {
 class _Probe(NamedTuple):
     subject: str
     feed: Feed
+    subscription: str | None = None
 
 
-async def examine(config: Config, tell: Callable[[Finding], None]) -> None:
+async def examine(source: Source, config: Config, tell: Callable[[Finding], None]) -> None:
     if config.kafka:
-        topics = config.topics
-        for finding in await diagnose(config.name, config.kafka, topics):
-            tell(finding)
+        findings = await diagnose(config.name, config.kafka, config.topics, config.history)
     else:
-        tell(await _examine_embedded(config))
+        findings = [await _examine_embedded(config)]
+    for finding in findings:
+        tell(finding)
+    stored = Stored({}, {})
+    try:
+        if all(finding.level != "error" for finding in findings):
+            stored = await read_stored(config)
+            if source.path and is_new_to(stored, config) and await has_embedded_place(config):
+                tell(Finding("error", moving_advice(source, config)))
+    except StoreError as error:
+        tell(Finding("error", f"the feeds' stored subscriptions cannot be read: {error}"))
     for name, endpoint in config.endpoints.items():
         if endpoint.tls:
             tell(_examine_tls(name, endpoint.tls))
-    await _examine_accounts(config, tell)
+    await _examine_accounts(config, stored, tell)
 
 
-async def _examine_accounts(config: Config, tell: Callable[[Finding], None]) -> None:
+async def _examine_accounts(
+    config: Config, stored: Stored, tell: Callable[[Finding], None]
+) -> None:
     """Accounts have separate limits, so several are asked at once. Findings keep their order."""
     probes: dict[str, list[_Probe]] = {name: [] for name in config.accounts}
-    for probe in _probes(config.feeds.values()):
+    for probe in _probes(config.feeds.values(), stored):
         probes[probe.feed.account].append(probe)
     findings = {name: asyncio.Queue[Finding](len(own)) for name, own in probes.items()}
     unasked, metrics = iter(config.accounts.items()), Metrics()
@@ -102,18 +115,19 @@ def _examine_tls(endpoint: str, tls: Tls) -> Finding:
     return Finding("ok", f"the TLS files of endpoint {endpoint} are usable")
 
 
-def _probes(feeds: Iterable[Feed]) -> Iterator[_Probe]:
-    """One for each given subscription, and one for each token that has none."""
-    by_token: dict[SecretStr, list[Feed]] = defaultdict(list)
+def _probes(feeds: Iterable[Feed], stored: Stored) -> Iterator[_Probe]:
+    """One for each subscription that is given or stored, and one for the other feeds of a token."""
+    new: dict[SecretStr, list[Feed]] = defaultdict(list)
     for feed in feeds:
-        by_token[feed.token].append(feed)
-    for first, *others in by_token.values():
-        given = [feed for feed in (first, *others) if feed.subscription_id]
-        for feed in given:
-            yield _Probe(f"the token and subscription of feed {feed.name}", feed)
-        if not given:
-            more = f" and {len(others)} more" if others else ""
-            yield _Probe(f"the token of feed {first.name}{more}", first)
+        if given := feed.subscription_id:
+            yield _Probe(f"the token and subscription of feed {feed.name}", feed, given)
+        elif kept := stored.subscription_of(feed.name):
+            yield _Probe(f"the token and stored subscription of feed {feed.name}", feed, kept)
+        else:
+            new[feed.token].append(feed)
+    for first, *others in new.values():
+        more = f" and {len(others)} more" if others else ""
+        yield _Probe(f"the token of feed {first.name}{more}", first)
 
 
 async def _examine_account(
@@ -121,7 +135,7 @@ async def _examine_account(
 ) -> AsyncIterator[Finding]:
     scheduler = Scheduler(spare_limits(limits, [probe.feed.token for probe in probes]))
     unreachable = False
-    for subject, feed in probes:
+    for subject, feed, subscription in probes:
         client = Client(pools, scheduler, metrics, feed.account, feed.api_url, feed.token)
         if unreachable:
             yield Finding("error", f"{subject}: not checked, as ThreadPage is unreachable")
@@ -129,10 +143,10 @@ async def _examine_account(
             seconds = math.ceil(hold.until - time.time())
             yield Finding("error", f"{subject}: not checked, rate limited for {seconds} s")
         else:
-            answer = await client.read(feed.subscription_id or str(uuid4()))
+            answer = await client.read(subscription or str(uuid4()))
             failure = answer if isinstance(answer, Failure) else None
             unreachable = failure is not None and failure.code == UNREACHABLE
-            if failure is None or (failure.code == "not_found" and not feed.subscription_id):
+            if failure is None or (failure.code == "not_found" and not subscription):
                 yield Finding("ok", f"{subject}: accepted")
             else:
                 yield Finding("error", f"{subject}: {_explain(failure)}")

@@ -1,12 +1,16 @@
 """Options that mean the same in every command, such as where the configuration comes from."""
 
 import math
+import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from bridge.config import Source
 
 _OPTIONS = (
     click.option(
@@ -34,8 +38,8 @@ _OPTIONS = (
         "--forward-to",
         metavar="URL",
         multiple=True,
-        help="Deliver signed webhooks here, such as localhost:3000/hooks. "
-        "Repeatable; not with a file.",
+        help="Deliver signed webhooks here, such as localhost:3000/hooks, or 3000 for that port "
+        "on this machine. Repeatable; not with a file.",
     ),
     click.option("--api-url", metavar="URL", help="ThreadPage's API; not with a file."),
     click.option(
@@ -43,7 +47,7 @@ _OPTIONS = (
         type=click.Path(path_type=Path),
         metavar="FOLDER",
         help="The folder of the embedded store and of --forward-to's secret. "
-        "Default: your data folder.",
+        "Default: a folder for this file or token, in your data folder.",
     ),
     click.option(
         "--listen",
@@ -61,6 +65,14 @@ class Between(click.FloatRange):
         if not math.isfinite(number):
             self.fail(f"{value} is not a finite number.", param, ctx)
         return number
+
+
+def overlooked_file(source: "Source") -> str | None:
+    """A warning for those who expect a file in the current folder to be read unasked."""
+    for name in () if source.path else ("bridge.yaml", "bridge.yml"):
+        if os.path.lexists(name):
+            return f"{name} in this folder was not read; to use it, add -c {name}"
+    return None
 
 
 def config_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,15 +1,18 @@
 """What every long-running command does as a process: its event loop, its signals and its log."""
 
 import asyncio
+import atexit
 import logging
 import signal
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
+from functools import cache
+from typing import TextIO, TypeVar, cast
 
 import structlog
 
+from bridge.cli.log_stream import LogStream
 from bridge.cli.memory import keep_small
 
 T = TypeVar("T")
@@ -24,7 +27,10 @@ def run_until_signal(main: Callable[[asyncio.Event], Awaitable[T]]) -> T:
         keep_small(loop)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        return await main(stop)
+        try:
+            return await main(stop)
+        finally:
+            _log_stream().drain()
 
     if sys.platform == "win32":
         return asyncio.run(with_signals())
@@ -40,7 +46,19 @@ def run_until_signal(main: Callable[[asyncio.Event], Awaitable[T]]) -> T:
 
 
 def on_terminal() -> bool:
-    return sys.stderr.isatty()
+    return bool(sys.stderr) and sys.stderr.isatty()
+
+
+def say(text: str) -> None:
+    """A line for the person at the terminal, in order with the log."""
+    _log_stream().write(f"{text}\n")
+
+
+@cache
+def _log_stream() -> LogStream:
+    stream = LogStream()
+    atexit.register(stream.drain)
+    return stream
 
 
 def configure_logging() -> None:
@@ -62,8 +80,8 @@ def configure_logging() -> None:
     structlog.configure(
         processors=[*common, renderer],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _log_stream())),
     )
-    libraries = logging.StreamHandler()
+    libraries = logging.StreamHandler(_log_stream())
     libraries.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=common))
     logging.basicConfig(level=logging.WARNING, handlers=[libraries], force=True)

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from bridge.config.section import Fault, Key
-from bridge.config.values import NAME, TOKEN_PREFIX
+from bridge.config.values import NAME, SECRET_PREFIX, TOKEN_PREFIX
 
 HIDDEN = "(not shown)"
 
@@ -49,9 +49,13 @@ def _remedy(details: ErrorDetails) -> str:
     return remedy.format_map(details.get("ctx", {})) if remedy else details["msg"]
 
 
-def shown(name: str) -> str:
-    """A name that the user chose, unless it may be a secret in the wrong place."""
-    return name if NAME.fullmatch(name) and not name.startswith(TOKEN_PREFIX) else HIDDEN
+def shown(name: str, also: str = "") -> str:
+    """A name that the user chose, unless it may be a secret in the wrong place.
+
+    `also` has the characters that this kind of name may hold and others may not.
+    """
+    is_name = NAME.fullmatch(name.translate(dict.fromkeys(map(ord, also), "_")))
+    return name if is_name and not name.startswith((TOKEN_PREFIX, SECRET_PREFIX)) else HIDDEN
 
 
 def dotted(key: Key) -> str:

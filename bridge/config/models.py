@@ -1,12 +1,10 @@
 """The configuration as frozen values. In one that validates, no two feeds can collide."""
 
 from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self
 
-import platformdirs
 from pydantic import (
     Field,
     PlainValidator,
@@ -20,8 +18,10 @@ from bridge.config.accounts import API_URL, Account, Feed
 from bridge.config.customers import Customer
 from bridge.config.endpoints import EndpointSettings, endpoint_model
 from bridge.config.kafka import KafkaConfig
+from bridge.config.matching import FeedSet, misspelt_types
 from bridge.config.network import Proxy
 from bridge.config.operators import Operator
+from bridge.config.projects import data_folder
 from bridge.config.readers import ReaderSettings
 from bridge.config.section import Derived, Fault, Key, Section
 from bridge.config.selection import Selection
@@ -55,9 +55,7 @@ class Config(Section):
     api_url: ApiUrl = API_URL
     proxy: Proxy | None = None
     kafka: KafkaConfig | None = None
-    data_dir: Path = Field(
-        default_factory=lambda: platformdirs.user_data_path("threadpage-bridge", appauthor=False)
-    )
+    data_dir: Path = Field(default_factory=data_folder)
     retention: Duration = 7 * DAY
     history: DurationOrOff = 3 * DAY
     accounts: dict[Name, Account] = Field(min_length=1)
@@ -98,8 +96,24 @@ class Config(Section):
     @property
     def topics(self) -> set[str]:
         """Those that it needs beside the ones that every gateway has."""
-        mirrors = any(feed.mirror_notes for feed in self.feeds.values())
-        return self.event_topics | ({self.own_topics.notes} if mirrors else set())
+        own = self.own_topics
+        mirroring = [feed for feed in self.feeds.values() if feed.mirror_notes]
+        topics = self.event_topics | ({own.content} if mirroring else set())
+        return topics | {own.notes for feed in mirroring if not feed.of_customer}
+
+    @property
+    def names_data_dir(self) -> bool:
+        return "data_dir" in self.model_fields_set
+
+    def stored_in(self, folder: Path) -> Self:
+        """A copy with another folder for the embedded store. One that was a default stays one."""
+        copy = self.model_copy()
+        vars(copy)["data_dir"] = folder
+        return copy
+
+    def embedded(self) -> Self:
+        """A copy without its `kafka` section."""
+        return self.model_copy(update={"kafka": None})
 
     @property
     def own_topics(self) -> OwnTopics:
@@ -116,7 +130,19 @@ class Config(Section):
         return frozenset(topics | selection.further_topics(self.own_topics))
 
     def cautions(self) -> Iterator[str]:
-        """What is allowed because it was asked for, but sends a secret over a network in clear."""
+        """What is allowed, but sends a secret in clear or can never match an event."""
+        yield from self._secrets_in_clear()
+        feeds = FeedSet(self.feeds)
+        for feed in self.feeds.values():
+            yield from misspelt_types(feed)
+        for (section, name), selection in self._selections():
+            yield from feeds.cautions(f"{section.removesuffix('s')} {name}", selection)
+
+    def _selections(self) -> Iterator[tuple[tuple[str, str], Selection]]:
+        yield from ((("endpoints", name), each) for name, each in self.endpoints.items())
+        yield from ((("readers", name), each) for name, each in self.readers.items())
+
+    def _secrets_in_clear(self) -> Iterator[str]:
         for name, account in self.accounts.items():
             if travels_in_clear(account.api_url):
                 yield in_clear(f"the token of account {name}", "an https:// api_url")
@@ -141,22 +167,17 @@ class Config(Section):
             [
                 *self._shared_tokens(),
                 *self._feed_collisions(),
-                *self._unknown_feeds(),
+                *self._unmet_selections(),
                 *self._reused_tokens(),
             ]
         )
         return self
 
-    def _unknown_feeds(self) -> Iterator[Fault]:
-        known = {feed.name for _, feed in self._resolved()}
-        selections: dict[Key, Selection] = {("endpoints", n): e for n, e in self.endpoints.items()}
-        selections |= {("readers", name): reader for name, reader in self.readers.items()}
-        for where, selection in selections.items():
-            for index, feed in enumerate(selection.feeds or ()):
-                if feed not in known:
-                    nearest = get_close_matches(feed, known, n=1, cutoff=0)[0]
-                    key = (*where, "feeds", index)
-                    yield key, f"is not a configured feed; did you mean {nearest}?"
+    def _unmet_selections(self) -> Iterator[Fault]:
+        feeds = FeedSet(self.feeds)
+        for where, selection in self._selections():
+            for key, text in feeds.faults(selection):
+                yield (*where, *key), text
 
     def _reused_tokens(self) -> Iterator[Fault]:
         taken = {self.admin_token, *(feed.token for _, feed in self._resolved())}

@@ -16,6 +16,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import SecretStr
 
+from bridge.config.blanks import REFUSAL, means_default
 from bridge.config.document import Blank, Document, read_bounded
 from bridge.config.endpoints import EndpointSettings, endpoint_model
 from bridge.config.errors import HIDDEN, shown
@@ -99,7 +100,7 @@ class Resolver:
         given = {
             name: value
             for name, value in given.items()
-            if name not in kinds or not _is_left_out(kinds[name], value)
+            if name not in kinds or not _is_left_out(model, given, (*key, name))
         }
         resolved = {}
         for name, value in given.items():
@@ -110,7 +111,10 @@ class Resolver:
             if field != name and field in given:
                 self._note((*key, name), f"is given besides {field}; keep one of the two")
                 continue
-            resolved[field] = self.resolve(kinds[name], value, (*key, name))
+            if _says_nothing(kinds[name], value, (*key, name)):
+                self._note((*key, name), REFUSAL)
+            else:
+                resolved[field] = self.resolve(kinds[name], value, (*key, name))
             if (*key, name) in self.explained:
                 self.explained.add((*key, field))
         return resolved
@@ -199,16 +203,34 @@ def _single(value: object) -> str:
 
 
 def _entries(value: object) -> Mapping[str, object]:
-    if value is None or value is Blank.BLANK:
+    if _is_blank(value):
         return {}
     if not isinstance(value, dict):
         raise _Refused("write a section here: lines of 'key: value', not a list or a single value")
     return value
 
 
-def _is_left_out(kind: Any, value: object) -> bool:
-    """A bare `tls:` or `kafka:` asks for the section: to ignore it would be the unsafe guess."""
-    return value is None or (value is Blank.BLANK and not _is_section(kind))
+def _is_blank(value: object) -> bool:
+    return value is None or value is Blank.BLANK
+
+
+def _is_left_out(model: type[Section], given: Mapping[str, object], key: Key) -> bool:
+    name = str(key[-1])
+    if not _is_blank(given[name]):
+        return False
+    field = name if name in model.model_fields else name.removesuffix(_FILE)
+    kind = _kinds(model)[name]
+    if _is_secret(kind):  # one form of a secret may give way to the other
+        return not _is_blank(given.get(field + _FILE if field == name else field))
+    return means_default(key, model.model_fields[field], kind)
+
+
+def _says_nothing(kind: Any, value: object, key: Key) -> bool:
+    if value is Blank.BLANK and _is_section(kind):
+        # A bare `oauth:` asks for the section, and is told what it lacks. Kafka's `tls:` turns
+        # TLS on. Any other `tls:` has lost the authority or the certificate that it was there for.
+        return kind is Tls and key != ("kafka", "tls")
+    return _is_blank(value) or (value == {} and key[-1] == "feeds")
 
 
 def _is_section(kind: Any) -> bool:

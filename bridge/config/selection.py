@@ -10,7 +10,7 @@ from jmespath.functions import Functions
 from pydantic import AfterValidator
 
 from bridge.config.section import Derived, Section
-from bridge.config.values import Names, TypePatterns
+from bridge.config.values import FeedNames, TypePatterns
 from bridge.events import CONTENT_PREFIX, REQUEST_PREFIX
 from bridge.topics import OwnTopics
 
@@ -66,7 +66,7 @@ class Selection(Section):
 
     takes_own_events: ClassVar[bool] = True
 
-    feeds: Names | None = None
+    feeds: FeedNames | None = None
     event_types: TypePatterns | None = None
     filter: Annotated[str, AfterValidator(_expression)] | None = None
     customer: Annotated[str | None, Derived] = None
@@ -74,7 +74,8 @@ class Selection(Section):
 
     def further_topics(self, own: OwnTopics) -> set[str]:
         """Those that it reads beside its feeds' topics."""
-        return {own.events} if self.request_types else set()
+        requests = {own.events} if self.request_types else set()
+        return requests | ({own.content} if self.content_types else set())
 
     @property
     def request_types(self) -> list[str]:

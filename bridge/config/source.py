@@ -1,7 +1,7 @@
 """Where a configuration comes from. Each load reads afresh; a problem names where it was given."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +10,12 @@ from pydantic import ValidationError
 
 from bridge.config.document import Document, read_document
 from bridge.config.errors import ConfigError, dotted, faults_of
-from bridge.config.forward import SECRET_FILE, forwarded, new_secret, stored_secret
+from bridge.config.forward import SECRET_FILE, choose_names, new_secret, stored_secret
 from bridge.config.models import Config
+from bridge.config.projects import Project
 from bridge.config.resolve import Resolver, unread
 from bridge.config.section import Fault, Key
+from bridge.events import CONTENT_PREFIX
 
 TOKEN_VARIABLE = "THREADPAGE_TOKEN"
 FEED_VARIABLE = "THREADPAGE_FEED_ID"
@@ -43,12 +45,22 @@ class Source:
     data_dir: Path | None = None
     listen: str | None = None
     forward_to: tuple[str, ...] = field(default=(), repr=False)
+    with_content: bool = False
+    default_dir: Path | None = None  # the project's store, if it was found by its tokens
+    forward_names: Mapping[str, str] | None = field(default=None, repr=False)  # by URL
+
+    @property
+    def project(self) -> Project:
+        return Project.of_file(self.path) if self.path else Project.of_token(_token_variable())
 
     @property
     def secret_file(self) -> Path:
         """Holds the secret that signs for `forward_to`. Loading never creates it."""
-        default: Path = Config.model_fields["data_dir"].get_default(call_default_factory=True)
-        return (self.data_dir or default).absolute() / SECRET_FILE
+        name: str = Config.model_fields["name"].default
+        return (self.data_dir or self._default_dir(name)).absolute() / SECRET_FILE
+
+    def _default_dir(self, name: str) -> Path:
+        return self.default_dir or self.project.folder(name)
 
     def load(self, secrets: bool = True, files: set[Path] | None = None) -> Config:
         """Without `secrets`, none is read or needed, and stand-ins take their place.
@@ -78,8 +90,8 @@ class Source:
                 files |= resolver.files
             faults, explained = document.faults + resolver.faults, resolver.explained
         else:
-            token = os.environ.get(TOKEN_VARIABLE, "") if reads_secret(_TOKEN) else unread("")
-            settings += self._lone_feed(token.strip())
+            token = _token_variable() if reads_secret(_TOKEN) else unread("")
+            settings += self._lone_feed(token)
             settings += self._forwards(reads_secret(("endpoints",)))
             if not token:
                 faults, explained = [(_TOKEN, _NO_TOKEN)], {_TOKEN}
@@ -92,7 +104,8 @@ class Source:
                 faults += [each for each in faults_of(error) if not _within(each[0], explained)]
             else:
                 if not faults:
-                    return config
+                    named = config.names_data_dir
+                    return config if named else config.stored_in(self._default_dir(config.name))
         if document:
             faults.sort(key=lambda fault: document.line_of(fault[0]))
         problems = (f"{_place(key, settings, document)}: {text}" for key, text in faults)
@@ -109,17 +122,25 @@ class Source:
         yield _Setting(FEED_VARIABLE, (*_FEED, "subscription_id"), subscription_id)
         yield _Setting("--api-url", (*_ACCOUNT, "api_url"), self.api_url)
         yield _Setting("--events", (*_FEED, "event_types"), self.events)
+        yield _Setting("--with-content", (*_FEED, "mirror_notes"), self.with_content or None)
 
     def _forwards(self, reads_secret: bool) -> Iterator[_Setting]:
-        for name, url in map(forwarded, self.forward_to):
+        for url, name in (self.forward_names or choose_names(self.forward_to, {})).items():
             stored = stored_secret(self.secret_file) if reads_secret else None
             secret = new_secret() if stored is None else stored  # a stand-in, where none signs
             yield _Setting("--forward-to", ("endpoints", name, "url"), url)
             yield _Setting(str(self.secret_file), ("endpoints", name, "secret"), secret)
+            if self.with_content:
+                types = ("*", f"{CONTENT_PREFIX}*")
+                yield _Setting("--with-content", ("endpoints", name, "event_types"), types)
 
 
 def load_file(path: Path | str, *, secrets: bool = True) -> Config:
     return Source(Path(path)).load(secrets)
+
+
+def _token_variable() -> str:
+    return os.environ.get(TOKEN_VARIABLE, "").strip()
 
 
 def _put(data: dict[Any, Any], setting: _Setting) -> None:

@@ -171,7 +171,10 @@ def _matching(pattern: str, remedy: str) -> Callable[[str], str]:
 
 def _comma_separated(value: object) -> object:
     if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
+        # As no items, an empty variable would turn off what the list is for, such as retries.
+        if not (items := [item.strip() for item in value.split(",") if item.strip()]):
+            raise ValueError("is empty; name at least one")
+        return items
     return value
 
 
@@ -181,7 +184,9 @@ def _distinct(items: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(items))
 
 
-_name = _matching(NAME.pattern, "write a name of 1 to 100 letters, digits, '.', '_' or '-'")
+_NAME_REMEDY = "write a name of 1 to 100 letters, digits, '.', '_' or '-'"
+_name = _matching(NAME.pattern, _NAME_REMEDY)
+_feed_name = _matching(f"(?:{NAME.pattern}:)?{NAME.pattern}", _NAME_REMEDY)  # or a customer's
 _topic = _matching(
     r"(?!\.\.?$|__)[A-Za-z0-9._-]{1,249}",
     "write a topic of 1 to 249 letters, digits, '.', '_' or '-' that does not start with '__'",
@@ -208,7 +213,11 @@ SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
 Token = Annotated[Secret, AfterValidator(_token)]
 AdminToken = Annotated[Token, AfterValidator(_admin_token)]
 Durations = Annotated[tuple[Duration, ...], BeforeValidator(_comma_separated)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_comma_separated), AfterValidator(_distinct)]
+FeedNames = Annotated[
+    tuple[Annotated[str, AfterValidator(_feed_name)], ...],
+    BeforeValidator(_comma_separated),
+    AfterValidator(_distinct),
+]
 TypePatterns = Annotated[
     tuple[Annotated[str, AfterValidator(_type_pattern)], ...],
     BeforeValidator(_comma_separated),

@@ -1,6 +1,7 @@
 """Puts a changed configuration in force. While the one on disk is invalid, the last good one is."""
 
 import asyncio
+from itertools import filterfalse
 
 import structlog
 
@@ -33,6 +34,9 @@ async def keep_reloading(gateway: Gateway, watch: Watch) -> None:
             if config != gateway.config:
                 if config.listen != gateway.config.listen:
                     log.warning("listen changes only with a restart")
+                warned = set(gateway.config.cautions())
+                for caution in filterfalse(warned.__contains__, config.cautions()):
+                    log.warning(caution)
                 gateway.configure(config)
                 metrics.config_reloads.inc()
                 log.info("configuration reloaded")

@@ -14,6 +14,7 @@ from bridge.cli.checkup import spare_limits
 from bridge.config import Limits, load_file
 from bridge.simulator import Delay, Garbage, Refuse, Reset, Simulator
 from bridge.store import open_store
+from tests.harness import until
 
 
 @pytest.fixture
@@ -190,3 +191,30 @@ async def test_an_endpoints_unusable_tls_file_is_named(check, tmp_path):
     result = await check(endpoints={"search": search | {"tls": {"ca_file": "ca.crt"}}})
     assert result.exit_code == 1
     assert "endpoint search: ca_file" in result.output
+
+
+async def test_a_token_that_cannot_see_the_stored_subscription_fails(check, rig, tmp_path):
+    async with rig.running():
+        pass
+    good = await check(account=rig.account_settings())
+    assert "the token and stored subscription of feed notes: accepted" in good.stdout
+    bad = await check(account=rig.account_settings(token=rig.sim.add_account().add_token()))
+    assert bad.exit_code == 1
+    assert "stored subscription of feed notes: not_found" in bad.stdout
+
+
+def test_it_says_that_it_did_not_read_the_file_beside_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bridge.yaml").write_text("not: valid")
+    output = CliRunner().invoke(main, ["check", "--offline"]).stdout
+    assert "no file was named" in output
+    assert "warning bridge.yaml in this folder was not read; to use it, add -c" in output
+    assert "skipped secrets, the store and the tokens" in output
+
+
+async def test_a_type_that_never_arrives_is_a_warning_here_and_at_the_start(check, rig):
+    readers = {"script": {"token": "r" * 16, "event_types": ["note.create"]}}
+    warning = "reader script will never receive note.create: did you mean note.created?"
+    assert f"warning {warning}" in (await check("--offline", readers=readers)).stdout
+    async with rig.process("-c", rig.write_config(readers=readers)) as gateway:
+        await until(lambda: warning in gateway.log)

@@ -15,14 +15,15 @@ from structlog.testing import capture_logs
 from bridge.cli import main
 from bridge.cli.attempts import log_attempt
 from bridge.config import Address, Config, Source
+from bridge.config.forward import choose_names
 from bridge.delivery import Attempt
 from bridge.delivery.kind import Answer
-from bridge.events import Message
+from bridge.events import Message, fingerprint
 from bridge.runtime import Gateway
 from bridge.web import listening
 from tests.cli.test_run import get, laptop
 from tests.cli.test_tail import python
-from tests.harness import until
+from tests.harness import free_port, until
 
 ESCAPE = "\x1b]0;title\x07\x9b2J"
 
@@ -56,26 +57,56 @@ def urls(folder, *typed):
 
 
 @pytest.mark.parametrize(
-    ("typed", "scheme", "name"),
+    ("typed", "url", "name"),
     [
-        ("localhost:3000/hooks", "http://", "localhost-3000"),
-        ("[::1]:3000", "http://", "__1-3000"),
-        ("127.0.0.1/hooks?next=https://a.example", "http://", "127.0.0.1-80"),
-        ("localhost.example/hooks", "https://", "localhost.example-443"),
-        ("http://app.example/hooks", "", "app.example-80"),
+        ("3000", "http://localhost:3000", "local"),
+        (":3000/hooks", "http://localhost:3000/hooks", "local"),
+        ("localhost:3000/hooks", "http://localhost:3000/hooks", "local"),
+        ("[::1]:3000", "http://[::1]:3000", "local"),
+        ("127.0.0.1/a?b=https://a.example", "http://127.0.0.1/a?b=https://a.example", "local"),
+        ("localhost.example/hooks", "https://localhost.example/hooks", "localhost.example"),
+        ("http://app.example/hooks", "http://app.example/hooks", "app.example"),
+        ("local/hooks", "https://local/hooks", "remote"),
     ],
 )
-def test_no_scheme_means_http_on_loopback_alone(tmp_path, typed, scheme, name):
-    [(given, url)] = urls(tmp_path, typed).items()
-    assert url == scheme + typed
-    assert re.fullmatch(f"{name}-[0-9a-f]{{8}}", given)
+def test_no_scheme_means_http_on_loopback_alone(tmp_path, typed, url, name):
+    assert urls(tmp_path, typed) == {name: url}
 
 
-def test_a_url_keeps_its_name_whatever_other_flags_there_are(tmp_path):
-    alone = urls(tmp_path, "localhost:3000/a")
-    together = urls(tmp_path, "localhost:3000/b", "http://localhost:3000/a", "localhost:3000/a")
-    assert alone.items() < together.items()
-    assert len(together) == 2
+@pytest.mark.parametrize(
+    ("before", "now", "names"),
+    [
+        (["3000"], ["4000", "localhost:3000", "3000"], ["local-2", "local"]),
+        (["3000", "4000"], ["4000", "3000"], ["local-2", "local"]),
+        (["3000", "4000"], ["3000", "4001"], ["local", "local-2"]),
+        (["3000", "4000"], ["5000"], ["local-3"]),
+        (["3000"], ["app.example"], ["app.example"]),
+        (["app.example/a"], ["app.example/b"], ["app.example-2"]),
+        (["app.example"], ["3000"], ["local"]),
+    ],
+)
+def test_a_name_stays_with_its_url_unless_one_local_url_replaces_another(before, now, names):
+    stored = {name: [f"URL {fingerprint(url)}"] for url, name in choose_names(before, {}).items()}
+    assert list(choose_names(now, stored).values()) == names
+
+
+@pytest.mark.parametrize("typed", ["localhost:3000", "3001"])
+def test_a_name_from_format_1_keeps_its_state(typed):
+    stored = {"localhost-3000-0a1b2c3d": [f"URL {fingerprint('http://localhost:3000')}"]}
+    assert list(choose_names([typed], stored).values()) == list(stored)
+
+
+async def test_events_that_waited_for_a_wrong_port_arrive_at_the_right_one(rig, hooks):
+    flags = laptop(rig)
+    async with rig.process(*flags, "--forward-to", f"127.0.0.1:{free_port()}/hooks") as gateway:
+        await until(lambda: rig.token.subscriptions and rig.subscription.waiting)
+        sent = rig.account.emit(3)
+        await rig.published(3)
+        await until(lambda: '"event": "webhook ' in gateway.log)
+        assert await gateway.end() == 0
+    async with rig.process(*flags, *hooks.flag):
+        await until(lambda: len(hooks.requests) >= 3)
+    assert {json.loads(body)["id"] for body, _ in hooks.requests} == set(sent)
 
 
 @pytest.mark.parametrize("url", ["", "ftp://localhost", "localhost:port", "[", "me:hush@localhost"])
@@ -149,6 +180,7 @@ async def test_a_terminal_shows_the_secret_and_each_attempt_but_no_escape(rig, h
         await until(lambda: "webhook delivered" in terminal.text())
     text = terminal.text()
     assert (rig.folder / "data" / "webhook-secret").read_text().strip() in text
+    assert f"Forwarding to http://{hooks.flag[1]} as the endpoint local." in text
     assert re.search(f"webhook rejected .*{sent}.*status=500 .*sorry", text)
     assert not set(text) & set("\x1b\x07\x9b")
 

@@ -38,7 +38,7 @@ def test_secrets_come_from_lists_and_files_which_an_offline_check_does_not_need(
     [
         ({"url": f"localhost:3000/{PRIVATE}"}, "url: write a whole URL"),
         ({"url": f"https://me:{PRIVATE}@a.test"}, "url: remove the credentials"),
-        ({"secret": "null"}, "secret: is missing"),
+        ({"secret": "null"}, "secret: has no value"),
         ({"secret": "[]"}, "secret: give one whsec_"),
         ({"secret": f"whsec_{PRIVATE}"}, "24 to 64 random bytes"),
         ({"secret": "A" * 32}, "write whsec_"),

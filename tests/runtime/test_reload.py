@@ -102,7 +102,9 @@ async def test_an_invalid_file_is_refused_while_the_old_one_stays_in_force(rig, 
 
 
 async def test_a_file_that_loses_its_kafka_section_is_refused(kafka_rig, reloading):
-    path = kafka_rig.write_config(kafka=None)
+    settings = kafka_rig.settings()
+    del settings["kafka"]
+    (path := kafka_rig.folder / "bridge.yaml").write_text(yaml.safe_dump(settings))
     async with kafka_rig.running() as gateway:
         reloading(gateway, path)
         await gateway.reads(1, "config_refused")

@@ -1,0 +1,68 @@
+"""What `run` settles with its store before the first feed is read."""
+
+import asyncio
+from dataclasses import dataclass, replace
+
+import structlog
+
+from bridge.cli.banner import introduce
+from bridge.cli.left_behind import has_embedded_place, is_new_to, moving_advice
+from bridge.cli.stored import Stored, read_stored
+from bridge.config import Config, ConfigError, Source
+from bridge.config.forward import choose_names
+from bridge.config.watch import Watch
+from bridge.runtime.gateway import WAIT_FOR_STORE, Gateway
+from bridge.runtime.reload import keep_reloading
+from bridge.store.seam import Refused, StoreError
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Start:
+    source: Source
+    from_now: bool = False  # on Kafka, whatever the embedded store holds
+
+    async def settle(self, gateway: Gateway) -> None:
+        """Raises `ConfigError` rather than let a file's feeds skip events unasked."""
+        source, config = self.source, gateway.config
+        moves = not self.from_now and await has_embedded_place(config)
+        if moves or source.forward_to:
+            stored = await _wait_for_stored(config)
+            if moves and is_new_to(stored, config):
+                self._leave_embedded_store(config)
+            if source.forward_to:
+                names = choose_names(source.forward_to, stored.endpoints)
+                config = replace(source, forward_names=names).load()
+                gateway.configure(config)
+        introduce(source, config)
+        for caution in config.cautions():
+            log.warning(caution)
+
+    async def follow(self, gateway: Gateway) -> None:
+        """Keeps the gateway in step with its files, until cancelled."""
+        if self.source.path:
+            await keep_reloading(gateway, Watch(self.source, self.source.path))
+        await asyncio.Future()
+
+    def _leave_embedded_store(self, config: Config) -> None:
+        if self.source.path:
+            raise ConfigError(moving_advice(self.source, config))
+        log.warning(
+            "starting from now on Kafka. The embedded store keeps its own place, and goes on from "
+            "it when you run without --kafka",
+            store=str(config.data_dir),
+        )
+
+
+async def _wait_for_stored(config: Config) -> Stored:
+    failures = 0
+    while True:
+        try:
+            return await read_stored(config)
+        except Refused:
+            raise
+        except StoreError as error:
+            failures += 1
+            log.warning("waiting for the store", error=str(error))
+            await asyncio.sleep(WAIT_FOR_STORE.after(failures))
