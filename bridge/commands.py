@@ -51,6 +51,15 @@ class Replay(_Action, frozen=True):
     new_ids: bool = False
 
 
+class Resend(_Action, frozen=True):
+    """Sends the event at this place in the log again."""
+
+    topic: str
+    partition: int
+    offset: int
+    event_id: str  # which must still be the one at that place
+
+
 class Snapshot(_Action, frozen=True):
     pass
 
@@ -84,7 +93,7 @@ class MoveEnd(_Action, frozen=True):
     taken: bool
 
 
-TaskAction = Pause | Resume | Retry | Skip | Replay | ReplayLetters | Snapshot
+TaskAction = Pause | Resume | Retry | Skip | Replay | Resend | ReplayLetters | Snapshot
 Action = TaskAction | DiscardLetters | Forget | MoveOut | MoveIn | MoveEnd
 
 
@@ -93,6 +102,7 @@ class Command(msgspec.Struct, frozen=True, tag=True):
     home: Home
     action: Action
     expires: float
+    by: str | None = None  # the operator who ran it
 
     @property
     def step(self) -> str:

@@ -16,6 +16,10 @@ def plain(value: object) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(value))
 
 
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
 def span(seconds: float) -> str:
     unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), ("s", 1))
     return f"{max(seconds, 0) / size:.0f}{unit}"

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _URL = re.compile(r"https?://(\[[0-9A-Fa-f:.]+\]|[\w-]+(\.[\w-]+)*)(:\d{1,5})?(/[\w./~-]*)?", re.A)
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
+account_option = click.option("--account", metavar="NAME", help="Only those of this account.")
 
 
 @dataclass(frozen=True)

@@ -4,65 +4,86 @@ from collections.abc import Iterator
 
 import click
 
-from bridge.cli.client import Json
-from bridge.cli.display import plain, print_json, print_table, span
-from bridge.cli.remote import Remote, remote_options
+from bridge.cli.client import Client, Json
+from bridge.cli.display import counted, plain, print_json, print_table, span
+from bridge.cli.remote import Remote, account_option, remote_options
 
 ROWS = 40
-_HEADINGS = ("Kind", "Name", "State", "Replica", "Backlog", "Dead", "Cursor expires", "Age")
-_WHO = {"owner": "The ThreadPage account's owner", "operator": "The operator", None: "Next step"}
+_HEADINGS = (
+    *("Kind", "Name", "State", "Replica"),
+    *("Backlog", "Dead", "Filtered", "At once", "Cursor expires", "Age"),
+)
+_COUNTS = ("backlog_events", "dead_letters", "filtered_events", "concurrency_limit")
+_WHO = {
+    "owner": "The ThreadPage account's owner",
+    "operator": "The operator",
+    "customer": "Warning, for the customer",
+    None: "Next step",
+}
 
 
 @click.command()
-@click.option("--all", "everything", is_flag=True, help=f"Show all, not the first {ROWS}.")
+@click.option("--all", "everything", is_flag=True, help=f"Show every row, not the first {ROWS}.")
+@account_option
 @remote_options
-def status(remote: Remote, everything: bool) -> None:
-    """Show every feed and endpoint, and who must do what. Exits 1 if a person is needed."""
-    pages = list(remote.client.pages("/status", limit=1_000))
-    whole = pages[-1] | {"tasks": [task for page in pages for task in page["tasks"]]}
-    troubles = list(_troubles(whole))
-    if remote.as_json:
-        print_json(whole)
+def status(remote: Remote, everything: bool, account: str | None) -> None:
+    """Show the feeds and endpoints, and what needs fixing.
+
+    The exit code is 1 if something needs a person. What only a customer can fix is a warning,
+    and counts only with --account.
+    """
+    if everything or remote.as_json:
+        answer = _all_pages(remote.client, account)
     else:
-        _print(sorted(whole["tasks"], key=_urgency), None if everything else ROWS)
-        if readers := whole["readers"]:
-            click.echo("\nReaders on this replica:")
-            print_table(("Name", "Waiting polls", "Last poll"), ((_reader(r), "") for r in readers))
-        click.echo("\n" + "\n".join(troubles or ["Nothing needs a person."]))
-    if troubles:
+        answer = remote.client.get("/status", limit=ROWS, order="urgency", account=account)
+    if remote.as_json:
+        print_json(answer)
+    else:
+        _print(answer)
+    if answer["needs_person"] or (account and answer["needs_customer"]):
         raise click.exceptions.Exit(1)
 
 
-def _print(tasks: list[Json], rows: int | None) -> None:
-    shown = tasks[:rows]
-    print_table(_HEADINGS, ((_cells(task), _style(task)) for task in shown))
-    if hidden := len(tasks) - len(shown):
+def _all_pages(client: Client, account: str | None) -> Json:
+    pages = list(client.pages("/status", limit=1_000, account=account))
+    return pages[-1] | {"tasks": [task for page in pages for task in page["tasks"]]}
+
+
+def _print(answer: Json) -> None:
+    tasks = sorted(answer["tasks"], key=_urgency)
+    print_table(_HEADINGS, ((_cells(task), _style(task)) for task in tasks))
+    if (hidden := answer["total"] - len(tasks)) > 0:
         click.echo(f"... and {hidden:,} more, which --all shows.")
-    for task in shown:
-        if lines := [*_explanation(task["condition"]), *_progress(task["figures"])]:
-            heading = f"{task['kind']} {task['name']}: {task['condition']['state']}"
+    if readers := answer["readers"]:
+        click.echo("\nReaders on this replica:")
+        print_table(("Name", "Waiting polls", "Last poll"), ((_reader(r), "") for r in readers))
+    for each in [*tasks, *answer["faults"]]:
+        if lines := [*_explanation(each), *_progress(each.get("figures", {}))]:
+            heading = f"{each['kind']} {each['name']}: {each['condition']['state']}"
             click.echo("\n" + "\n  ".join(map(plain, [heading, *lines])))
+    click.echo("\n" + "\n".join(_summary(answer)))
 
 
-def _urgency(task: Json) -> tuple[bool, bool]:
-    return "who" not in task["condition"], task["condition"]["state"] == "running"
+def _urgency(task: Json) -> tuple[bool, bool, bool]:
+    needs = task["needs"]
+    return needs is None, needs == "customer", task["condition"]["state"] == "running"
 
 
 def _style(task: Json) -> str:
-    nobody_needed, running = _urgency(task)
-    return ("" if running else "yellow") if nobody_needed else "red"
+    if task["needs"] not in (None, "customer"):
+        return "red"
+    return "yellow" if task["needs"] or task["condition"]["state"] != "running" else ""
 
 
 def _cells(task: Json) -> list[str]:
     figures, age = task["figures"], task["age_seconds"]
-    counts = (figures.get(name) for name in ("backlog_events", "dead_letters"))
     expiry = figures.get("cursor_expiry_seconds")
     return [
         task["kind"],
         task["name"],
         task["condition"]["state"] + (", replaying" if figures.get("replaying") else ""),
         task["replica"] or "-",
-        *("-" if count is None else f"{count:,.0f}" for count in counts),
+        *("-" if count is None else f"{count:,.0f}" for count in map(figures.get, _COUNTS)),
         "-" if expiry is None else f"in {span(expiry)}" if expiry > 0 else "expired",
         "-" if age is None else span(age),
     ]
@@ -77,10 +98,11 @@ def _reader(reader: Json) -> list[str]:
     ]
 
 
-def _explanation(condition: Json) -> Iterator[str]:
+def _explanation(task_or_fault: Json) -> Iterator[str]:
+    condition = task_or_fault["condition"]
     labels = {
         "error": "Last error",
-        "advice": _WHO[condition.get("who")],
+        "advice": _WHO[task_or_fault["needs"]],
         "manage_url": "At",
         "diagnostic_id": "Diagnostic ID",
     }
@@ -97,10 +119,10 @@ def _progress(figures: Json) -> Iterator[str]:
         yield f"Snapshot: {notes:,.0f} notes so far, {threads:,.0f} threads to go{left}."
 
 
-def _troubles(whole: Json) -> Iterator[str]:
-    if not whole["store_up"]:
-        yield "This replica cannot use its store, so the above may be old. Its log says why."
-    if whole["config_refused"]:
-        yield "This replica refused its edited file, and runs the last good one. Run `check`."
-    if count := whole["needs_person"]:
+def _summary(answer: Json) -> Iterator[str]:
+    if answer["all_clear"]:
+        yield "Nothing needs a person."
+    if count := answer["needs_person"]:
         yield f"{count:,} {'needs' if count == 1 else 'need'} a person."
+    if count := answer["needs_customer"]:
+        yield f"{counted(count, 'warning')}, which only customers can fix."

@@ -3,6 +3,7 @@
 The task stands still meanwhile, and starts afresh from the state that the command leaves.
 """
 
+import asyncio
 import time
 
 import structlog
@@ -16,7 +17,11 @@ from bridge.runtime.task_set import ReplicaServices, TaskSet
 from bridge.store.seam import StoreError
 from bridge.task import MOVING, PAUSED, Blocked, Commit, TaskId
 
+PREPARE_SECONDS = 120.0  # the shard's other commands and changes of plan wait meanwhile
+TRIES = 3  # each one that does not commit has closed the shard
+
 _DONE = "done/"
+_FAULT = "This is a fault of the gateway: see the log of the task's owner."
 
 log = structlog.get_logger()
 
@@ -36,25 +41,47 @@ class Executor:
         return next((each for each in ours if _DONE + each.step not in state), None)
 
     async def execute(self, command: Command) -> None:
+        step = await self._prepare_or_refuse(command)
         try:
-            step = await self._prepare(command)
-        except (Blocked, StoreError) as error:
-            if isinstance(command.action, commands.MoveIn):
-                raise  # a move that has begun is tried again
-            step = refused(str(error))
-        except Exception:  # or it would end each owner in turn
+            end = self._queue_with_result(command, step)
+        except StoreError:
+            raise
+        except Exception:  # or it would end each owner in turn. What it queued has been dropped
             log.exception("command failed", task=str(command.home.task))
-            step = refused("This is a fault of the gateway: see the log of the task's owner.")
+            end = self._queue_with_result(command, refused(_FAULT))
+        await self._committer.flush()
+        self._services.rename_guard.invalidate()
+        if isinstance(end, Outcome):
+            about = {"task": str(command.home.task), "by": command.by, "result": end.message}
+            log.info("command", action=type(command.action).__name__, **about)
+
+    def _queue_with_result(self, command: Command, step: moves.Step) -> Outcome | Command:
         with self._committer.together():
             end = step()
             answer = to_record(Result(command.id, end) if isinstance(end, Outcome) else end)
             commit = Commit({self._services.inbox.partition: [answer]}, self._remember(command))
             self._committer.queue(SHARD, commit)
-        await self._committer.flush()
-        self._services.rename_guard.invalidate()
-        if isinstance(end, Outcome):
-            action = type(command.action).__name__
-            log.info("command", task=str(command.home.task), action=action, result=end.message)
+        return end
+
+    async def _prepare_or_refuse(self, command: Command) -> moves.Step:
+        """A move that has begun is tried again for as long as the store fails."""
+        has_begun = isinstance(command.action, commands.MoveIn | commands.MoveEnd)
+        if self._services.inbox.count_try(command) > TRIES and not has_begun:
+            return refused("The store did not take the command's changes: see the owner's log.")
+        try:
+            async with asyncio.timeout(None if has_begun else PREPARE_SECONDS):
+                return await self._prepare(command)
+        except StoreError as error:
+            if has_begun:
+                raise
+            return refused(str(error))
+        except Blocked as error:
+            return refused(str(error))
+        except TimeoutError:
+            return refused(f"The command did not end within {PREPARE_SECONDS:g} s. Try again.")
+        except Exception:
+            log.exception("command failed", task=str(command.home.task))
+            return refused(_FAULT)
 
     async def _prepare(self, command: Command) -> moves.Step:
         services, task_id, action = self._services, command.home.task, command.action
@@ -73,6 +100,7 @@ class Executor:
                 return self._setting(task_id, {PAUSED: b"1"}, done(f"{task_id.name} is paused."))
         if task is None:
             return refused(f"The replica that owns {task_id.name} does not have it in its file.")
+        # An action that is neither handled above nor a `TaskAction` is a type error here.
         effect = await task().apply_command(command.id, action)
         if isinstance(action, commands.Resume):
             return self._setting(task_id, {PAUSED: None}, effect)

@@ -1,7 +1,6 @@
 """One replica. It waits out its store, follows its configuration, and stops within a deadline."""
 
 import asyncio
-import time
 from collections.abc import Iterator
 from contextlib import aclosing
 
@@ -16,9 +15,11 @@ from bridge.http import Pools
 from bridge.log.dead_letters import LetterIndex
 from bridge.metrics import Metrics, Reading
 from bridge.outlets.pull import PullFeeds
-from bridge.runtime import status
+from bridge.runtime.accounts import account_of
+from bridge.runtime.board import Board
 from bridge.runtime.host import ShardHost
 from bridge.runtime.inbox import Inbox
+from bridge.runtime.overview import Overview
 from bridge.runtime.plans import Plan, plans_of
 from bridge.runtime.rename_guard import StoreRenameGuard
 from bridge.runtime.state import NewerFormat
@@ -38,18 +39,19 @@ class Gateway:
     def __init__(self, config: Config, on_attempt: OnAttempt = None) -> None:
         self.config = config
         self.budget = ByteBudget()
-        self.board = status.Board()
+        self.board = Board()
         self.metrics = metrics = Metrics()
         self.services: ReplicaServices | None = None  # once the store has been reached
         self.pull_feeds: PullFeeds | None = None  # likewise
         self._on_attempt = on_attempt
         self.plans: dict[TaskId, Plan] = {}
-        self._named_at: dict[TaskId, float] = {}
+        self.overview = Overview(self)
         self._host: ShardHost | None = None
         self._has_run = False
         self._leave = asyncio.Event()  # this store: to stop, or to open it with new settings
         self.configure(config)
         metrics.read_gauges_from(self._readings)
+        metrics.read_gauges_from(self.overview.readings)
         metrics.store_up.set_function(lambda: self.store_is_up)
         metrics.shards_owned.set_function(lambda: self._host.shard_count() if self._host else 0)
         metrics.asyncio_tasks.set_function(lambda: len(asyncio.all_tasks()))
@@ -62,18 +64,13 @@ class Gateway:
     def store_is_up(self) -> bool:
         return bool(self._host and self._host.is_healthy())
 
-    def unowned(self) -> list[TaskId]:
-        """The tasks of this replica's file that nobody has reported for too long."""
-        fresh, stale = self.board.fresh(time.time()), time.time() - status.STALE_SECONDS
-        return [task for task, at in self._named_at.items() if at < stale and task not in fresh]
-
     def configure(self, config: Config) -> None:
         for caution in config.cautions():
             log.warning(caution)
         before, self.config = self.config, config
         self.plans = plans_of(config, self.plans)
-        now = time.time()
-        self._named_at = {task: self._named_at.get(task, now) for task in self.plans}
+        self.overview.plans_changed()
+        self._label_metrics()
         if self.pull_feeds:
             self.pull_feeds.configure(config)
         if _store_settings(config) != _store_settings(before):
@@ -112,6 +109,9 @@ class Gateway:
                 rename_guard=StoreRenameGuard(store, topics, lambda task: task in self.plans),
                 letters=LetterIndex(log, topics.dead_letters),
                 inbox=Inbox(store, topics.commands),
+                board=self.board,
+                faults=self.overview.own_faults,
+                closing=asyncio.Event(),
                 pools=pools,
                 budget=self.budget,
                 metrics=self.metrics,
@@ -119,13 +119,18 @@ class Gateway:
             )
             self.pull_feeds = PullFeeds(store, self.metrics)
             self.pull_feeds.configure(self.config)
-            await race(
-                self.pull_feeds.tail.run(),
-                self._host_shards(services),
-                follow(log, topics.status, self.board.note),
-                follow(log, topics.commands, services.inbox.note),
-                follow(log, topics.dead_letters, services.letters.note),
-            )
+            try:
+                await race(
+                    self.pull_feeds.tail.run(),
+                    self._host_shards(services),
+                    self.overview.run(services),
+                    follow(log, topics.status, self.board.note),
+                    follow(log, topics.commands, services.inbox.note),
+                    follow(log, topics.dead_letters, services.letters.note),
+                )
+            finally:  # before the store closes under the requests that use it
+                self.services = self.pull_feeds = None
+                services.closing.set()
 
     async def _host_shards(self, services: ReplicaServices) -> None:
         async with asyncio.TaskGroup() as group:
@@ -149,10 +154,19 @@ class Gateway:
             yield Reading(f"bridge_{task.kind}_state", labels | {"state": task.condition.state}, 1)
             for figure, value in task.figures.items():
                 yield Reading(f"bridge_{task.kind}_{figure}", labels, value)
-        for name, feed in self.pull_feeds.by_name.items() if self.pull_feeds else ():
+        for name, feed in [*self.pull_feeds.by_name.items()] if self.pull_feeds else ():
             yield Reading("bridge_reader_waiting_polls", {"reader": name}, feed.polls)
-        for each in self.unowned():
-            yield Reading("bridge_task_unowned", {"kind": each.kind, "task": each.name}, 1)
+        yield Reading("bridge_budget_bytes", {"use": "reserved"}, self.budget.reserved)
+        yield Reading("bridge_budget_bytes", {"use": "lent"}, self.budget.lent)
+
+    def _label_metrics(self) -> None:
+        config = self.config
+        self.metrics.configure(
+            config.accounts,
+            {name: feed.account for name, feed in config.feeds.items()},
+            {t.name: account_of(t, config) for t in self.plans if t.kind == "endpoint"},
+            {name: reader.customer for name, reader in config.readers.items()},
+        )
 
 
 def _store_settings(config: Config) -> object:

@@ -18,8 +18,10 @@ class Inbox:
     def __init__(self, store: Store, topic: str) -> None:
         self.partition = Partition(topic, 0)
         self.on_change: Callable[[], None] = lambda: None
+        self.on_result: Callable[[Command], None] = lambda command: None  # given its last step
         self._store = store
         self._waiting: dict[str, Command] = {}
+        self._tries: dict[str, int] = {}
         self._results: dict[str, tuple[float, Outcome]] = {}
         self._changed = asyncio.Event()
 
@@ -28,13 +30,15 @@ class Inbox:
             with suppress(msgspec.DecodeError):  # a newer release's command expires unanswered
                 item = msgspec.json.decode(entry.value or b"", type=Command | Result)
                 if isinstance(item, Result):
-                    self._waiting.pop(item.id, None)
+                    if command := self._waiting.pop(item.id, None):
+                        self.on_result(command)
                     self._results[item.id] = entry.time, item.outcome
                 elif item.id not in self._results:
                     self._waiting[item.id] = item
         oldest = time.time() - RESULT_SECONDS
         self._results = {id_: each for id_, each in self._results.items() if each[0] > oldest}
         self._waiting = {each.id: each for each in self.waiting()}
+        self._tries = {id_: n for id_, n in self._tries.items() if id_ in self._waiting}
         self._changed.set()
         self._changed.clear()
         self.on_change()
@@ -49,6 +53,11 @@ class Inbox:
         await self._store.post(self.partition, to_record(command))
         if command.id not in self._results:
             self._waiting.setdefault(command.id, command)
+
+    def count_try(self, command: Command) -> int:
+        """How often this replica has now begun to carry it out."""
+        self._tries[command.id] = tries = self._tries.get(command.id, 0) + 1
+        return tries
 
     def is_waiting(self, id_: str) -> bool:
         return any(command.id == id_ for command in self.waiting())

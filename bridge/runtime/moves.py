@@ -35,7 +35,7 @@ async def prepare(
         return take
 
     def at(home: Home, following: MoveIn | MoveEnd) -> Command:
-        return Command(command.id, home, following, time.time() + STEP_SECONDS)
+        return Command(command.id, home, following, time.time() + STEP_SECONDS, command.by)
 
     match action:
         case MoveOut(to):

@@ -1,8 +1,9 @@
 """What an operator can do through any replica, for the whole cluster."""
 
+import re
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 import msgspec
@@ -15,6 +16,7 @@ from bridge.runtime.plans import shard_of
 from bridge.runtime.task_set import ReplicaServices
 from bridge.store.seam import Unavailable
 
+TASK_NAME = re.compile(rf"({NAME.pattern}:)?{NAME.pattern}")  # a customer's has its account first
 EXPIRY_SECONDS = 300.0  # a command that no owner has taken by then is dropped
 
 
@@ -31,6 +33,11 @@ class Receipt(msgspec.Struct, frozen=True):
     outcome: Outcome | None  # None while it is still queued
 
 
+def nearest_name(name: str, names: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    return "".join(f": did you mean {each}?" for each in get_close_matches(name, [*names], 1))
+
+
 def connected(gateway: Gateway) -> ReplicaServices:
     if gateway.services is None:
         raise Unavailable("this replica has not reached its store yet: its log says why")
@@ -40,10 +47,11 @@ def connected(gateway: Gateway) -> ReplicaServices:
 class Operations:
     """Each command waits up to `wait` seconds for its owner. Any call may raise `StoreError`."""
 
-    def __init__(self, gateway: Gateway, wait: float) -> None:
+    def __init__(self, gateway: Gateway, wait: float, by: str | None = None) -> None:
         self._gateway = gateway
         self._services = connected(gateway)
         self._wait = wait
+        self._by = by
 
     async def command(self, task: TaskId, action: commands.TaskAction) -> Receipt:
         return await self._send(self.home_of(task), action)
@@ -59,7 +67,7 @@ class Operations:
         return await self._send(await self._stored(task), commands.Forget())
 
     async def move(self, old: TaskId, name: str) -> Receipt:
-        if not NAME.fullmatch(name):
+        if not TASK_NAME.fullmatch(name):
             raise Conflict("the new name must be 1 to 100 letters, digits, '.', '_' or '-'")
         new, plans = old._replace(name=name), self._gateway.plans
         origin = await self._stored(old)
@@ -101,11 +109,8 @@ class Operations:
             return Home(task, shard_of(plan.home, self._services.store.shard_count))
         if known := self._gateway.board.fresh(time.time()).get(task):  # in another replica's file
             return Home(task, known[0].shard)
-        names = [each.name for each in self._gateway.plans if each.kind == task.kind]
-        nearest = "".join(
-            f": did you mean {name}?" for name in get_close_matches(task.name, names, 1)
-        )
-        raise NotFound(f"there is no {task.kind} of that name{nearest}")
+        names = (each.name for each in self._gateway.plans if each.kind == task.kind)
+        raise NotFound(f"there is no {task.kind} of that name{nearest_name(task.name, names)}")
 
     async def _stored(self, task: TaskId) -> Home:
         self._services.rename_guard.invalidate()
@@ -115,6 +120,6 @@ class Operations:
         return Home(task, shard)
 
     async def _send(self, home: Home, action: Action) -> Receipt:
-        command = Command(str(uuid.uuid4()), home, action, time.time() + EXPIRY_SECONDS)
+        command = Command(str(uuid.uuid4()), home, action, time.time() + EXPIRY_SECONDS, self._by)
         await self._services.inbox.post(command)
         return await self.receipt(command.id)

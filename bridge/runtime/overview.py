@@ -1,64 +1,272 @@
-"""The cluster as an operator sees it, from the status that its owners have committed."""
+"""The cluster as an operator sees it: the owners' reports, and what no owner can report."""
 
+import asyncio
 import time
-from collections.abc import Iterator, Set
-from typing import cast
+from collections.abc import Iterator, Mapping, Set
+from typing import TYPE_CHECKING, Literal, cast
 
 import msgspec
+import structlog
 
-from bridge.commands import TaskId, TaskKind
-from bridge.runtime.gateway import Gateway
+from bridge.commands import Command, Forget, Home, MoveEnd, TaskId, TaskKind
+from bridge.concurrency import race
+from bridge.metrics import Reading
+from bridge.runtime import status
+from bridge.runtime.accounts import account_of, is_stopped
+from bridge.runtime.attention import Person, dead_letter_advice, judged, person_for
+from bridge.runtime.departures import Departures, Remains
+from bridge.runtime.plans import Plan, shard_of
+from bridge.runtime.status import TaskStatus
+from bridge.runtime.task_set import ReplicaServices
 from bridge.task import STARTING, Condition, RecentAttempt
 
-_UNOWNED = Condition(
+if TYPE_CHECKING:
+    from bridge.runtime.gateway import Gateway
+
+WATCH_SECONDS = 2.0  # how soon it is noticed that another replica has dropped an endpoint
+
+UNOWNED = Condition(
     "unowned",
     "operator",
     "No replica runs it. Check that the replicas reach the store, and all have it in their file.",
 )
-_DEAD_LETTERS = "Replay or discard its dead letters: threadpage-bridge dead-letters list."
-_REMOVED = Condition(
-    "removed", "operator", "It has left dead letters. Discard them, or replay them with --to."
+STORE_DOWN = Condition(
+    "store_unavailable",
+    "operator",
+    "The replica cannot use its store, so this status may be old. Its log says why.",
 )
+CONFIG_REFUSED = Condition(
+    "config_refused",
+    "operator",
+    "The replica refused its edited file, and runs the last good one. Its log says what is wrong.",
+)
+
+log = structlog.get_logger()
 
 
 class TaskView(msgspec.Struct, frozen=True):
     kind: TaskKind
     name: str
+    account: str | None
+    needs: Person | None
     condition: Condition
     replica: str | None  # its owner
-    age_seconds: float | None  # of this status
+    age_seconds: float | None  # since its owner's last report
     figures: dict[str, float]
     attempts: list[RecentAttempt]
 
 
-def overview(gateway: Gateway) -> list[TaskView]:
-    """Feeds, then endpoints, by name. Those with `condition.who` need a person."""
-    now, unowned = time.time(), set(gateway.unowned())
-    fresh, views = gateway.board.fresh(now), []
-    for task in sorted({*gateway.plans, *fresh}, key=lambda task: (task.kind != "feed", task.name)):
-        if task in fresh:
-            report, status = fresh[task]
-            figures = status.figures | _letters(gateway, task)
-            condition = status.condition
-            if figures.get("dead_letters") and not condition.who:
-                condition = msgspec.structs.replace(condition, who="operator", advice=_DEAD_LETTERS)
-            age = max(0.0, now - report.time)
-            views.append(TaskView(*task, condition, report.replica, age, figures, status.attempts))
-        else:
-            condition = _UNOWNED if task in unowned else STARTING
-            views.append(TaskView(*task, condition, None, None, _letters(gateway, task), []))
-    return [*views, *_removed_tasks(gateway, {str(task) for task in (*gateway.plans, *fresh)})]
+class Fault(msgspec.Struct, frozen=True):
+    """Something wrong with a whole replica, or with a customer's file."""
+
+    kind: Literal["replica", "account"]
+    name: str
+    account: str | None
+    needs: Person
+    condition: Condition
 
 
-def _removed_tasks(gateway: Gateway, present: Set[str]) -> Iterator[TaskView]:
-    """Dead letters stay under the name that their task had."""
-    for owner in gateway.services.letters.tasks() if gateway.services else ():
-        kind, _, name = owner.partition("/")
-        if owner not in present and kind in ("feed", "endpoint"):
-            task = TaskId(cast(TaskKind, kind), name)
-            yield TaskView(*task, _REMOVED, None, None, _letters(gateway, task), [])
+class Overview:
+    def __init__(self, gateway: "Gateway") -> None:
+        self.departures = Departures(self._has_left, self._warn_of)
+        self._gateway = gateway
+        self._plans: Mapping[TaskId, Plan] = {}
+        self._named_at: dict[TaskId, float] = {}
+        self._dropped_at = time.time()  # reports before this may be of tasks that have left since
+
+    def plans_changed(self) -> None:
+        before, self._plans, now = self._plans, self._gateway.plans, time.time()
+        for task in self._plans.keys() - before.keys():
+            self._named_at[task] = now
+            self.departures.remains.pop(task, None)
+        dropped = before.keys() - self._plans.keys()
+        for task in dropped:
+            del self._named_at[task]
+            self._dropped_at = now
+        if services := self._gateway.services:
+            shards = services.store.shard_count
+            self.departures.look_at(Home(t, shard_of(before[t].home, shards)) for t in dropped)
+
+    async def run(self, services: ReplicaServices) -> None:
+        services.inbox.on_result = self._command_ended
+        await race(self.departures.run(services), self._watch_other_replicas())
+
+    def snapshot(self) -> "Snapshot":
+        return Snapshot(self._gateway, self._named_at, self._only_elsewhere())
+
+    def own_faults(self) -> list[Condition]:
+        """Those of this replica. Its heartbeats carry them to the others."""
+        faults = [] if self._gateway.store_is_up else [STORE_DOWN]
+        if self.config_is_refused():
+            faults.append(CONFIG_REFUSED)
+        return faults
+
+    def config_is_refused(self) -> bool:
+        (refused,) = self._gateway.metrics.config_refused.collect()
+        return bool(refused.samples[0].value)
+
+    def readings(self) -> Iterator[Reading]:
+        snapshot = self.snapshot()
+        for each in list[Fault | TaskView]([*snapshot.faults(), *snapshot.unsettled().values()]):
+            labels: dict[str, str] = {"kind": each.kind, "task": each.name}
+            if each.account:
+                labels["account"] = each.account
+            if each.condition.state == UNOWNED.state:
+                yield Reading("bridge_task_unowned", labels, 1)
+            if each.needs:
+                about = {"state": each.condition.state, "who": each.needs}
+                yield Reading("bridge_needs_person", labels | about, 1)
+
+    def _only_elsewhere(self) -> set[TaskId]:
+        """The tasks that run, although this replica's file does not have them."""
+        since = max(self._dropped_at, time.time() - status.STALE_SECONDS)
+        return self._gateway.board.reported_since(since).tasks().difference(self._plans)
+
+    def _has_left(self, task: TaskId) -> bool:
+        return task not in self._plans
+
+    def _command_ended(self, command: Command) -> None:
+        if isinstance(command.action, Forget):
+            self.departures.look_at([command.home])
+        elif isinstance(command.action, MoveEnd):
+            self.departures.look_at([command.home, command.action.to])
+
+    async def _watch_other_replicas(self) -> None:
+        before: set[Home] = set()
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            reported = self._gateway.board.reported_since(0)
+            homes = {Home(task, reported[task][0].shard) for task in self._only_elsewhere()}
+            self.departures.look_at(before - homes)
+            before = homes
+
+    def _warn_of(self, task: TaskId, remains: Remains) -> None:
+        if not is_stopped(account_of(task, self._gateway.config), self._gateway.config):
+            log.warning(
+                "an endpoint has left the configuration",
+                endpoint=task.name,
+                advice=_advice_for_removed(task, remains, self._gateway),
+            )
 
 
-def _letters(gateway: Gateway, task: TaskId) -> dict[str, float]:
-    """Fresher than the owner's last report."""
-    return {"dead_letters": gateway.services.letters.count(str(task))} if gateway.services else {}
+class Snapshot:
+    """The cluster at one moment. Only `view` and `unsettled` decode a task's status."""
+
+    def __init__(
+        self, gateway: "Gateway", named_at: Mapping[TaskId, float], elsewhere: Set[TaskId]
+    ) -> None:
+        self.time = time.time()
+        self._gateway = gateway
+        self._named_at = named_at
+        self._elsewhere = elsewhere
+        self._reported = gateway.board.fresh(self.time)
+        self._remains = gateway.overview.departures.remains
+        self._letters = gateway.services.letters.counts() if gateway.services else {}
+
+    def tasks(self) -> set[TaskId]:
+        """All feeds and endpoints."""
+        return {*self._gateway.plans, *self._elsewhere, *self._removed()}
+
+    def unsettled(self) -> dict[TaskId, TaskView]:
+        """Those that are not running, or need a person."""
+        plans = self._gateway.plans
+        suspects = self._reported.unsettled() | set(map(_task_id, self._letters))
+        tasks = {task for task in suspects if task in plans or task in self._elsewhere}
+        tasks |= (plans.keys() - self._reported.tasks()) | self._removed()
+        views = {task: self.view(task) for task in tasks}
+        return {t: v for t, v in views.items() if v.needs or v.condition.state != "running"}
+
+    def view(self, task: TaskId) -> TaskView:
+        is_present = task in self._gateway.plans or task in self._elsewhere
+        shard, found = (is_present and self._reported.get(task)) or (None, self._unreported(task))
+        if self._gateway.services:  # the index of dead letters is fresher than the owner's report
+            found.figures["dead_letters"] = self._letters.get(str(task), 0)
+        config, condition = self._gateway.config, judged(found)
+        account = account_of(task, config)
+        return TaskView(
+            *task,
+            account=account,
+            needs=person_for(found, condition, account in config.customers),
+            condition=condition,
+            replica=shard.replica if shard else None,
+            age_seconds=max(0.0, self.time - shard.time) if shard else None,
+            figures=found.figures,
+            attempts=found.attempts,
+        )
+
+    def faults(self) -> list[Fault]:
+        gateway, config = self._gateway, self._gateway.config
+        here = gateway.services.replica if gateway.services else "starting"
+        by_replica = {shard.replica: shard.faults for shard in reversed(self._reported.shards)}
+        by_replica[here] = gateway.overview.own_faults()
+        if config.folder_fault:
+            by_replica[here] = [*by_replica[here], _folder_unusable(config.folder_fault)]
+        faults = [
+            Fault("replica", replica, None, "operator", condition)
+            for replica, conditions in sorted(by_replica.items())
+            for condition in conditions
+        ]
+        for account, error in sorted(config.refused.items()):
+            condition = _file_refused(error, is_stopped(account, config))
+            faults.append(Fault("account", account, account, "customer", condition))
+        return faults
+
+    def _removed(self) -> set[TaskId]:
+        """Dead letters, like a backlog, stay under the name that their task had."""
+        config = self._gateway.config
+        return {
+            task
+            for task in [*self._remains, *map(_task_id, self._letters)]
+            if task.kind in ("feed", "endpoint")
+            and task not in self._gateway.plans
+            and task not in self._elsewhere
+            and not is_stopped(account_of(task, config), config)
+        }
+
+    def _unreported(self, task: TaskId) -> TaskStatus:
+        if task in self._named_at:
+            is_overdue = self._named_at[task] < self.time - status.STALE_SECONDS
+            return TaskStatus(*task, UNOWNED if is_overdue else STARTING, {})
+        if remains := self._remains.get(task):
+            advice = _advice_for_removed(task, remains, self._gateway)
+            figures = {"backlog_events": float(remains.backlog)}
+            return TaskStatus(*task, Condition("removed", "operator", advice), figures)
+        advice = f"{dead_letter_advice(task)} To replay them, name another {task.kind} with --to."
+        return TaskStatus(*task, Condition("removed", "operator", advice), {})
+
+
+def _task_id(text: str) -> TaskId:
+    kind, _, name = text.partition("/")
+    return TaskId(cast(TaskKind, kind), name)
+
+
+def _advice_for_removed(task: TaskId, remains: Remains, gateway: "Gateway") -> str:
+    forget = f"`threadpage-bridge endpoints forget {task.name}`"
+    if remains.holds_notes:
+        return f"Its notes are still stored. Turn mirror_notes on again, or delete them: {forget}."
+    config = gateway.config
+    account = account_of(task, config)
+    if account is None:
+        endpoints = [name for name in config.endpoints if ":" not in name]
+    else:
+        endpoints = [*config.customers[account].endpoints] if account in config.customers else []
+    successor = endpoints[0] if len(endpoints) == 1 else "NEW_NAME"
+    return (
+        f"It left with {remains.backlog:,} undelivered event{'s' * (remains.backlog != 1)}. "
+        f"Hand them on with `threadpage-bridge endpoints move {task.name} {successor}`, "
+        f"or drop them with {forget}."
+    )
+
+
+def _file_refused(error: str, stopped: bool) -> Condition:
+    if stopped:
+        return Condition(
+            "stopped", "operator", "Nothing of it runs until its file is valid.", error
+        )
+    advice = "Its last good version runs until its file is valid again, or the replica restarts."
+    return Condition("config_refused", "operator", advice, error)
+
+
+def _folder_unusable(error: str) -> Condition:
+    advice = "Restore accounts_dir. Until then, the customers run as they were."
+    return Condition("accounts_dir_unusable", "operator", advice, error)

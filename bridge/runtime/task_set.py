@@ -12,6 +12,7 @@ from bridge.delivery import OnAttempt
 from bridge.http import Pools
 from bridge.log.dead_letters import LetterIndex
 from bridge.metrics import Metrics
+from bridge.runtime.board import Board
 from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.inbox import Inbox
 from bridge.runtime.plans import Plan
@@ -19,7 +20,7 @@ from bridge.runtime.rename_guard import StoreRenameGuard
 from bridge.runtime.status import TaskStatus
 from bridge.runtime.worker import Worker
 from bridge.store.seam import Ownership, Store
-from bridge.task import Common, Context, Task, TaskId, Writer
+from bridge.task import Common, Condition, Context, Task, TaskId, Writer
 from bridge.topics import OwnTopics
 
 TASKS_PER_TURN = 50  # that a shard starts or stops in one turn of the event loop
@@ -36,6 +37,9 @@ class ReplicaServices:
     rename_guard: StoreRenameGuard
     letters: LetterIndex
     inbox: Inbox
+    board: Board
+    faults: Callable[[], list[Condition]]  # of the replica as a whole
+    closing: asyncio.Event  # the store is about to be closed
     pools: Pools
     budget: ByteBudget
     metrics: Metrics
@@ -59,6 +63,7 @@ class TaskSet:
         self._shard = shard
         self._common = Common()
         self._workers: dict[TaskId, tuple[Plan, Worker]] = {}
+        self._changed_tasks: set[TaskId] = set()
 
     async def follow(self, plans: Mapping[TaskId, Plan]) -> None:
         outdated = [task for task, (plan, _) in self._workers.items() if plans.get(task) != plan]
@@ -71,6 +76,7 @@ class TaskSet:
             await self._writer.flush()  # a task must not act on state that is only queued
         async for task in _paced([task for task in plans if task not in self._workers]):
             self._workers[task] = plans[task], self._start(task, plans[task])
+            self._note_change(task)
         self.changed.set()
 
     async def suspend(self, task: TaskId) -> Callable[[], Task] | None:
@@ -85,7 +91,18 @@ class TaskSet:
         return lambda: stopped or worker.build()
 
     def statuses(self) -> Iterator[TaskStatus]:
-        return (worker.status() for _, worker in self._workers.values())
+        return (worker.status() for _, worker in list(self._workers.values()))
+
+    def status_of(self, task: TaskId) -> TaskStatus | None:
+        return self._workers[task][1].status() if task in self._workers else None
+
+    def take_changed(self) -> set[TaskId]:
+        changed, self._changed_tasks = self._changed_tasks, set()
+        return changed
+
+    def _note_change(self, task: TaskId) -> None:
+        self._changed_tasks.add(task)
+        self.changed.set()
 
     def _start(self, task: TaskId, plan: Plan) -> Worker:
         services = self._services
@@ -102,7 +119,7 @@ class TaskSet:
             common=self._common,
             metrics=services.metrics,
             log=structlog.get_logger().bind(**{task.kind: task.name}),
-            on_change=self.changed.set,
+            on_change=partial(self._note_change, task),
         )
         build = partial(plan.build, on_attempt=services.on_attempt)
         return Worker(

@@ -1,27 +1,18 @@
 """The open routes. Liveness depends on nothing outside the process."""
 
 import asyncio
-from collections.abc import Iterable
-from dataclasses import dataclass
 
 from aiohttp import hdrs, web
-from prometheus_client import Metric
-from prometheus_client.exposition import choose_encoder
-from prometheus_client.registry import Collector
 
+from bridge.metrics import CONTENT_TYPE
 from bridge.runtime import Gateway
+from bridge.web.answers import Turns
 
-
-@dataclass
-class _Snapshot(Collector):
-    families: list[Metric]
-
-    def collect(self) -> Iterable[Metric]:
-        return self.families
+SCRAPES_AT_ONCE = 2
 
 
 def routes(gateway: Gateway) -> list[web.RouteDef]:
-    scraping = asyncio.Lock()
+    scrapes = Turns(SCRAPES_AT_ONCE)
 
     async def healthz(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -29,24 +20,25 @@ def routes(gateway: Gateway) -> list[web.RouteDef]:
     async def readyz(request: web.Request) -> web.Response:
         if gateway.ready:
             return web.Response(text="ok\n")
-        return web.Response(status=503, text="waiting for the store, or stopping\n")
+        return web.Response(status=503, text="cannot use the store, or stopping\n")
 
-    async def metrics(request: web.Request) -> web.Response:
-        """Thousands of feeds take long to write out, and the lease must be renewed meanwhile."""
-        registry, names = gateway.metrics.registry, request.query.getall("name[]", [])
-        encode, content_type = choose_encoder(",".join(request.headers.getall(hdrs.ACCEPT, [])))
-        async with scraping:
-            snapshot = _Snapshot([])
-            for family in (registry.restricted_registry(names) if names else registry).collect():
-                snapshot.families.append(family)
-                await asyncio.sleep(0)
-            body = await asyncio.to_thread(encode, snapshot)
-        response = web.Response(body=body, headers={hdrs.CONTENT_TYPE: content_type})
+    async def metrics(request: web.Request) -> web.StreamResponse:
+        response = web.StreamResponse(headers={hdrs.CONTENT_TYPE: CONTENT_TYPE})
         response.enable_compression()
+        async with scrapes.take():
+            await scrapes.write(request, scrape(request, response))
         return response
+
+    async def scrape(request: web.Request, response: web.StreamResponse) -> None:
+        """Thousands of feeds take long to write out, and the lease must be renewed meanwhile."""
+        await response.prepare(request)
+        for chunk in gateway.metrics.scrape(request.query.getall("name[]", [])):
+            await response.write(chunk)
+            await asyncio.sleep(0)
+        await response.write_eof()
 
     return [
         web.get("/healthz", healthz),
         web.get("/readyz", readyz),
-        web.get("/metrics", metrics),
+        web.get("/metrics", metrics, allow_head=False),
     ]

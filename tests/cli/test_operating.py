@@ -1,61 +1,12 @@
 """An operator's stories, with the real command line, through the replica that owns nothing."""
 
-import asyncio
-import json
-import os
-import sys
 from contextlib import asynccontextmanager
-from typing import NamedTuple
 
 import pytest
 from aiohttp import web
 
 from tests.harness import gaps, ids, until
-
-TOKEN = "an-admin-token-for-tests"
-
-
-class Ran(NamedTuple):
-    code: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
-
-
-async def cli(*arguments, **env):
-    child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "bridge", *map(str, arguments)),
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-        env=os.environ | env,
-    )
-    out, err = await child.communicate()
-    return Ran(child.returncode, out.decode(), err.decode())
-
-
-class Operator:
-    def __init__(self, asked):
-        self.asked = asked
-
-    async def __call__(self, *arguments):
-        return await cli(*arguments, "--url", self.asked.url, BRIDGE_ADMIN_TOKEN=TOKEN)
-
-    async def does(self, *arguments):
-        ran = await self(*arguments)
-        assert ran.code == 0, ran
-        return ran
-
-    async def sees(self, name, state):
-        def reported():
-            fresh = self.asked.gateway.board.fresh(0).items()
-            return (name, state) in ((task.name, each.condition.state) for task, (_, each) in fresh)
-
-        await until(reported)
-        return await self("status")
+from tests.operating import TOKEN, Operator
 
 
 @asynccontextmanager

@@ -10,8 +10,8 @@ from aiohttp import web
 
 from bridge.cli.registration import Registration, registered
 from dev.stage import fetch
-from tests.cli.test_operating import TOKEN, cli
 from tests.harness import until
+from tests.operating import TOKEN, cli
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import re
 import pytest
 from aiohttp import ClientSession
 
-from tests.cli.test_operating import TOKEN
 from tests.cli.test_tail import python
 from tests.harness import until
+from tests.operating import TOKEN
 
 
 async def test_the_console_link_carries_a_token_that_works(rig, terminal):

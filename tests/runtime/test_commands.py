@@ -8,9 +8,8 @@ import pytest
 
 from bridge import commands
 from bridge.commands import TaskId
-from bridge.runtime import executor
+from bridge.runtime import committer, executor
 from bridge.runtime.operations import Conflict, NotFound, Operations
-from bridge.runtime.overview import overview
 from bridge.store.seam import Unavailable
 from tests.harness import gaps, ids, until
 from tests.kafka_admin import Admin
@@ -309,6 +308,30 @@ async def test_a_command_that_meets_a_fault_is_refused_and_ends_no_replica(rig, 
         assert ids(await rig.published(1)) == sent
 
 
+async def test_a_command_that_hangs_is_refused_and_holds_up_no_other(rig, monkeypatch):
+    monkeypatch.setattr("bridge.feeds.FeedTask.apply_command", lambda *_: asyncio.Future())
+    async with rig.running() as gateway:
+        with monkeypatch.context() as hurried:
+            hurried.setattr(executor, "PREPARE_SECONDS", 0.5)
+            assert "did not end" in (await do(gateway, NOTES, commands.Retry())).message
+        assert (await do(gateway, NOTES, commands.Pause())).ok
+
+
+async def test_a_command_that_the_store_never_takes_is_given_up(rig, monkeypatch):
+    commit = committer.Committer._commit
+
+    async def refuse_a_pause(self, taken):
+        if any("paused" in each.commit.state for each in taken):
+            raise Unavailable("no room")
+        await commit(self, taken)
+
+    monkeypatch.setattr(committer.Committer, "_commit", refuse_a_pause)
+    async with rig.running() as gateway:
+        assert "did not take" in (await do(gateway, NOTES, commands.Pause())).message
+        sent = rig.account.emit()
+        assert ids(await rig.published(1)) == sent
+
+
 async def test_a_task_is_moved_to_one_valid_name_at_a_time(rig):
     async with rig.running() as gateway:
         with pytest.raises(Conflict, match="letters, digits"):
@@ -334,8 +357,6 @@ async def test_the_dead_letters_of_a_renamed_endpoint_still_show_and_can_be_repl
         await operate(gateway).move(HOOK, "other")
     receiver.answer = 200
     async with rig.running(endpoints={"other": endpoint}) as gateway:
-        await until(
-            lambda: [v.name for v in overview(gateway.gateway) if v.condition.who] == ["hook"]
-        )
+        await gateway.reads(1, "needs_person", task="hook", state="removed")
         assert (await on_letters(gateway, "replay", HOOK, to="other")).count == 1
         await receiver.has(sent)

@@ -50,6 +50,8 @@ class LetterIndex:
             offsets.pop(id_, None)
             if entry.value is not None and DESCRIPTION_HEADER in dict(entry.headers):
                 offsets[id_] = entry.offset
+            if not offsets:
+                del self._offsets[task]
         self._position = chunk.position
         self._moved.set()
         self._moved.clear()
@@ -63,8 +65,9 @@ class LetterIndex:
     def count(self, task: str | None = None) -> int:
         return sum(map(len, self._of(task)))
 
-    def tasks(self) -> list[str]:
-        return [task for task, offsets in self._offsets.items() if offsets]
+    def counts(self) -> dict[str, int]:
+        """By task, for those that have any."""
+        return {task: len(offsets) for task, offsets in self._offsets.items()}
 
     def task_of(self, id_: str) -> str | None:
         return next((task for task, offsets in self._offsets.items() if id_ in offsets), None)

@@ -51,6 +51,8 @@ async def events(request: AdminRequest, ask: EventsQuery) -> Events:
         async for batch in batches:
             found = [*newest, *map(_shortened, batch)]
             newest = heapq.nlargest(ask.limit, found, lambda each: (each.time, each.sequence))
+    if not request.sees_contents:
+        newest = [msgspec.structs.replace(each, body="") for each in newest]
     return Events(newest)
 
 

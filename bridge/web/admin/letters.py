@@ -70,7 +70,7 @@ class DeadLetter(msgspec.Struct, frozen=True):
 
 
 class WholeDeadLetter(DeadLetter, frozen=True):
-    body: str
+    body: str | None  # None for a viewer
 
 
 class DeadLetters(msgspec.Struct, frozen=True):
@@ -91,7 +91,8 @@ async def page(request: AdminRequest, ask: LettersQuery) -> DeadLetters:
 async def show(request: AdminRequest, ask: Ask) -> WholeDeadLetter:
     for kept in await request.services.letters.batch([request.path["id"]]):
         described = msgspec.structs.asdict(_described(kept))
-        return WholeDeadLetter(**described, body=kept.body.decode(errors="replace"))
+        body = kept.body.decode(errors="replace") if request.sees_contents else None
+        return WholeDeadLetter(**described, body=body)
     raise _no_such_letter()
 
 

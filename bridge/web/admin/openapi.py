@@ -46,7 +46,7 @@ def _operation(route: Route, schemas: Mapping[Any, Json], components: Json) -> J
     ]
     responses = {
         "200": content(route.gives, "The answer"),
-        "default": content(Problem, "400, 401, 404, 409, 413, or 503 while the store is away"),
+        "default": content(Problem, "400, 401, 403, 404, 409, 413, or 503 while the store is away"),
     }
     if isinstance(route.gives, type) and issubclass(route.gives, Receipt):
         responses["202"] = content(route.gives, "Still queued: ask /commands/{id}")

@@ -8,15 +8,18 @@ import msgspec
 from msgspec import Meta
 
 from bridge.commands import TaskId, TaskKind
-from bridge.config.values import NAME
 from bridge.runtime import Gateway
-from bridge.runtime.operations import Operations, connected
+from bridge.runtime.operations import TASK_NAME, Operations, connected
 from bridge.runtime.task_set import ReplicaServices
+from bridge.web.admin.callers import Caller
 
 WAIT_SECONDS = 10.0  # for a command's owner, before the answer is "still queued"
 
-Name = Annotated[str, Meta(pattern=rf"^(mirror:)?{NAME.pattern}$(?!\n)")]
+Name = Annotated[str, Meta(pattern=rf"^{TASK_NAME.pattern}$(?!\n)")]
 Limit = Annotated[int, Meta(ge=1, le=200)]
+Offset = Annotated[int, Meta(ge=0, le=10**9)]
+Search = Annotated[str, Meta(max_length=200, description="Part of a name, in any case")]
+Moment = Annotated[float, Meta(ge=0, le=2**33, description="Seconds since 1970, UTC")]
 
 
 class Ask(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,6 +34,7 @@ class Problem(msgspec.Struct, frozen=True):
 class AdminRequest:
     gateway: Gateway
     path: Mapping[str, str]
+    caller: Caller
 
     @property
     def services(self) -> ReplicaServices:
@@ -38,7 +42,12 @@ class AdminRequest:
 
     @property
     def operations(self) -> Operations:
-        return Operations(self.gateway, WAIT_SECONDS)
+        return Operations(self.gateway, WAIT_SECONDS, self.caller.name)
+
+    @property
+    def sees_contents(self) -> bool:
+        """A body may hold a note's text, or an agent's reply that quotes it."""
+        return self.caller.role == "operator"
 
     def task(self, kind: TaskKind) -> TaskId:
         return TaskId(kind, self.path["name"])

@@ -16,11 +16,9 @@ from bridge.runtime.operations import Conflict, Receipt
 from bridge.runtime.plans import EndpointPlan
 from bridge.task import Blocked
 from bridge.web.admin import history
-from bridge.web.admin.route import AdminRequest, Ask, Name, Route
+from bridge.web.admin.route import AdminRequest, Ask, Moment, Name, Route
 
 TEST_TYPE = "bridge.test"
-
-Moment = Annotated[float, Meta(ge=0, le=2**33, description="Seconds since 1970, UTC")]
 
 
 class Move(Ask, frozen=True):

@@ -1,0 +1,22 @@
+"""Which account a feed or endpoint belongs to."""
+
+from bridge.commands import TaskId
+from bridge.config import Config
+
+MIRROR_PREFIX = "mirror:"
+
+
+def account_of(task: TaskId, config: Config) -> str | None:
+    """None for an endpoint of the main file, and for a feed of it that has been removed."""
+    if task.kind == "feed" and task.name in config.feeds:
+        return config.feeds[task.name].account
+    if task.kind == "endpoint" and task.name.startswith(MIRROR_PREFIX):
+        return task.name.removeprefix(MIRROR_PREFIX)
+    if ":" in task.name:
+        return task.name.partition(":")[0]
+    return task.name if task.kind == "feed" and task.name in config.refused else None
+
+
+def is_stopped(account: str | None, config: Config) -> bool:
+    """Its file is there but cannot be used, so its tasks have not left."""
+    return account in config.refused and account not in config.customers

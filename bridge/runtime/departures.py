@@ -1,0 +1,109 @@
+"""Finds endpoints that have left the configuration with something still stored for them.
+
+No shard runs them, so no owner reports them. Each replica reads the state topic once at its start,
+and after that only the shard of an endpoint that leaves, moves or is forgotten.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import structlog
+
+from bridge.commands import Home, TaskId
+from bridge.concurrency import within
+from bridge.runtime.state import States, read_shard, read_states
+from bridge.runtime.task_set import ReplicaServices
+from bridge.store.seam import Partition, StoreError
+from bridge.task import CLAIMS
+
+# An endpoint's last checkpoint may come a little after it has left this replica's configuration.
+LOOK_AFTER_SECONDS = (0.0, 2.0, 20.0)
+RETRY_SECONDS = 5.0
+
+log = structlog.get_logger()
+
+
+class Remains(NamedTuple):
+    backlog: int
+    holds_notes: bool = False
+
+
+class Departures:
+    def __init__(
+        self, has_left: Callable[[TaskId], bool], on_found: Callable[[TaskId, Remains], None]
+    ) -> None:
+        self.remains: dict[TaskId, Remains] = {}
+        self.up_to_date = asyncio.Event()
+        self._has_left = has_left
+        self._on_found = on_found
+        self._due: dict[Home, list[float]] = {}
+        self._wake = asyncio.Event()
+
+    def look_at(self, homes: Iterable[Home]) -> None:
+        now = time.monotonic()
+        for home in homes:
+            if home.task.kind == "endpoint":
+                self._due[home] = [now + delay for delay in LOOK_AFTER_SECONDS]
+                self.up_to_date.clear()
+                self._wake.set()
+
+    async def run(self, services: ReplicaServices) -> None:
+        has_read_all = False
+        while True:
+            self._wake.clear()
+            try:
+                if not has_read_all:
+                    await self._find_all(services)
+                    has_read_all = True
+                await self._look_at_due(services)
+            except StoreError as error:
+                log.warning("cannot look for removed endpoints", error=str(error))
+                await asyncio.sleep(RETRY_SECONDS)
+                continue
+            if not self._wake.is_set():
+                self.up_to_date.set()
+            now = time.monotonic()
+            next_look = min((times[0] for times in self._due.values()), default=now + 3_600)
+            await within(next_look - now, self._wake.wait())
+
+    async def _find_all(self, services: ReplicaServices) -> None:
+        extents = await services.store.log.extents(services.topics.state)
+        for shard, states in (await read_states(services.store.log, extents, [CLAIMS])).items():
+            for task in states:
+                if task.kind == "endpoint" and self._has_left(task):
+                    self._due.setdefault(Home(task, shard), [0.0])
+
+    async def _look_at_due(self, services: ReplicaServices) -> None:
+        now, by_shard = time.monotonic(), defaultdict(list)
+        for home, times in self._due.items():
+            if times[0] <= now:
+                by_shard[home.shard].append(home)
+        for shard, homes in by_shard.items():
+            if left := [home.task for home in homes if self._has_left(home.task)]:
+                partition = Partition(services.topics.state, shard)
+                states = await read_shard(services.store.log, partition)
+                for task in left:
+                    self._note(task, await _remains(services, states, task))
+            for home in homes:
+                self._due[home] = [each for each in self._due[home] if each > now]
+                if not self._due[home]:
+                    del self._due[home]
+
+    def _note(self, task: TaskId, remains: Remains) -> None:
+        if not any(remains):
+            self.remains.pop(task, None)
+        elif self._has_left(task):
+            if task not in self.remains:
+                self._on_found(task, remains)
+            self.remains[task] = remains
+
+
+async def _remains(services: ReplicaServices, states: States, task: TaskId) -> Remains:
+    from bridge.delivery.state import load, load_parked
+
+    state = states.get(task, {})
+    owed = sum(len(each.owed) for each in load(state, "now", 0).positions)
+    return Remains(owed + len(list(load_parked(state))))
