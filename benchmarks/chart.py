@@ -19,7 +19,7 @@ line { stroke: #1f2328 }
 
 
 def svg(rows: Iterable[Row]) -> str:
-    compared = [row for row in rows if row.targets and len(row.values) > 1]
+    compared = [row for row in map(_beside_peers, rows) if len(row.values) > 1]
     parts, top = [], MARGIN
     for first in range(0, len(compared), COLUMNS):
         band = compared[first : first + COLUMNS]
@@ -38,6 +38,17 @@ def svg(rows: Iterable[Row]) -> str:
             "</svg>\n",
         ]
     )
+
+
+def _beside_peers(row: Row) -> Row:
+    """The row with the gateway and its peers alone, and empty unless a target compares them."""
+
+    def is_peer(system: str | None) -> bool:
+        return any(name in (system or "") for name in ("Connect", "Camel"))
+
+    targets = tuple(each for each in row.targets if is_peer(each.times))
+    values = {k: v for k, v in row.values.items() if targets and (k == GATEWAY or is_peer(k))}
+    return Row(row.figure, row.unit, targets, values)
 
 
 def _panel(row: Row) -> Iterator[str]:

@@ -6,34 +6,40 @@ ThreadPage's limits are off, since events this close together would wait for the
 """
 
 import asyncio
+import re
 import statistics
 import tempfile
 import time
-from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import orjson
 import uvloop
-from yarl import URL
 
-from bridge.http import Pool, header_lines
 from bridge.simulator import Simulator
 from dev import stage
-from dev.kafka import Cluster
+from dev.kafka import HOST, Cluster
 
 
-async def poll(pool: Pool, name: str, after: str | None) -> tuple[str, int]:
-    query = f"?after={after}&wait=25" if after else ""
-    response = await pool.request(
-        f"/api/integrations/v1/subscriptions/{name}/events{query}",
-        header_lines({"Authorization": f"Bearer {name}"}),
-        None,
-        deadline=asyncio.get_running_loop().time() + 60,
-        limit=2**20,
-    )
-    page = orjson.loads(response.body)
-    return page["cursor"], len(page["events"])
+class Reader(NamedTuple):
+    """The least that a client can do, so that it adds little to the time."""
+
+    name: str
+    answers: asyncio.StreamReader
+    requests: asyncio.StreamWriter
+
+    async def poll(self, after: str | None) -> tuple[str, int]:
+        query = f"?after={after}&wait=25" if after else ""
+        self.requests.write(
+            f"GET /api/integrations/v1/subscriptions/{self.name}/events{query} HTTP/1.1\r\n"
+            f"Host: {HOST}\r\nAuthorization: Bearer {self.name}\r\n\r\n".encode()
+        )
+        [length] = re.findall(
+            rb"(?i)content-length: (\d+)", await self.answers.readuntil(b"\r\n\r\n")
+        )
+        page = orjson.loads(await self.answers.readexactly(int(length)))
+        return page["cursor"], len(page["events"])
 
 
 async def measure(bootstrap: str, folder: Path, readers: int, runs: int) -> list[float]:
@@ -47,12 +53,13 @@ async def measure(bootstrap: str, folder: Path, readers: int, runs: int) -> list
             "accounts": {"acme": acme},
             "readers": {name: {"token": name} for name in names},
         }
-        with stage.gateway(folder, settings) as gateway, closing(Pool(URL(gateway.url))) as pool:
+        with stage.gateway(folder, settings) as gateway:
             await sim.until(lambda: any(each.waiting for each in account.subscriptions))
-            answers = [await poll(pool, name, None) for name in names]
+            clients = [Reader(n, *await asyncio.open_connection(HOST, gateway.port)) for n in names]
+            answers = [await each.poll(None) for each in clients]
             for _ in range(runs + 1):
                 polls = asyncio.gather(
-                    *(poll(pool, n, a[0]) for n, a in zip(names, answers, strict=True))
+                    *(each.poll(after) for each, (after, _) in zip(clients, answers, strict=True))
                 )
                 await asyncio.to_thread(
                     stage.until, lambda: gateway.metric("reader_waiting_polls") == readers, 0.5
