@@ -1,8 +1,13 @@
 """TLS settings as a client's context. The server's certificate and name are always verified."""
 
+import asyncio
 import ssl
+import threading
+from functools import lru_cache
 
 from bridge.config import Tls
+
+_BUILDING = threading.Lock()
 
 
 class TlsError(Exception):
@@ -28,3 +33,16 @@ def client_context(config: Tls) -> ssl.SSLContext:
                 f"and its key, with key_password if the key is encrypted ({error.strerror})"
             ) from None
     return context
+
+
+async def shared_context(config: Tls) -> ssl.SSLContext:
+    """One context for equal settings and files. Building one takes 30 ms and a megabyte."""
+
+    def build_once() -> ssl.SSLContext:
+        with _BUILDING:
+            return _recent_context(config)
+
+    return await asyncio.to_thread(build_once)
+
+
+_recent_context = lru_cache(64)(client_context)

@@ -49,6 +49,7 @@ class AgentService:
         self.admitting = True
         self.outage = None  # a status for every call
         self.waits_refused = False
+        self.hasty = None  # the `changed` with which every wait is answered at once
         self.refusal = None  # a response to every submission
         self.lose_answers = self.limit = 0.0  # chances
         self.on_accept = lambda request: None
@@ -115,6 +116,9 @@ class AgentService:
         assert 0 <= asked["timeout_seconds"] <= 30
         if self.waits_refused:
             return web.Response(status=400)
+        if self.hasty is not None:
+            self.waits[request.id] += 1
+            return web.json_response({"changed": self.hasty, "cursor": asked["cursor"]})
         if self._waiting >= 4:
             self.over_capacity += 1
             return web.Response(status=429, headers={"Retry-After": "1"})
@@ -137,7 +141,8 @@ class AgentService:
 
 
 @pytest.fixture
-async def agents(aiohttp_server):
+async def agents(aiohttp_server, monkeypatch):
+    monkeypatch.setattr("bridge.outlets.agent.following.EARLY_SHARE", 0.05)  # for its fast clock
     service = AgentService()
     service.url = str((await aiohttp_server(service.app())).make_url("/api/v1"))
     return service

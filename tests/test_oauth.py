@@ -68,3 +68,35 @@ async def test_a_bad_answer_is_an_error_without_the_secret(source_for, status, b
 
     assert SECRET not in str(raised.value)
     assert paths == ["/token"]
+
+
+async def test_an_audience_and_a_secret_in_the_body_are_sent_as_auth0_wants(aiohttp_server):
+    async def grant(request):
+        wanted = {"audience": "https://api", "client_id": "id", "client_secret": SECRET}
+        assert dict(await request.post()) == wanted | {"grant_type": "client_credentials"}
+        assert "Authorization" not in request.headers
+        return web.json_response({"access_token": "t"})
+
+    app = web.Application()
+    app.router.add_post("/", grant)
+    config = OAuth(
+        token_url=str((await aiohttp_server(app)).make_url("/")),
+        client_id="id",
+        client_secret=SECRET,
+        audience="https://api",
+        client_auth="body",
+    )
+    assert await TokenSource(config).token() == "t"
+
+
+@pytest.mark.parametrize("status", [200, 403])
+async def test_the_servers_error_is_shown_without_the_secret(source_for, status):
+    async def refuse(request):
+        echo = f"no audience\nfor {SECRET} in {request.headers['Authorization']}"
+        error = {"error": "access_denied", "error_description": echo, "refresh_token": "other"}
+        return web.json_response(error, status=status)
+
+    with pytest.raises(TokenRefused) as raised:
+        await (await source_for(refuse)).token()
+    assert "(access_denied: no audience for [hidden] in Basic [hidden])" in str(raised.value)
+    assert "other" not in str(raised.value)

@@ -1,23 +1,14 @@
 """What an endpoint task needs of each kind of endpoint. A failure is an outcome."""
 
-import asyncio
-import ssl
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
-from bridge.config import Config, EndpointSettings, Tls
+from bridge.config import Config, EndpointSettings
 from bridge.events import Message
-from bridge.http import Response
-from bridge.task import Blocked, Condition, Context
-from bridge.tls import TlsError, client_context
-
-LONGEST_RETRY_AFTER = 3_600.0
+from bridge.task import Condition, Context
 
 AttemptOutcome = Literal[
     "delivered",
@@ -26,13 +17,6 @@ AttemptOutcome = Literal[
     "gone",  # 410: the receiver asks for nothing more
     "hopeless",  # no further try can help, or one would do harm
 ]
-_OUTCOMES: dict[int, AttemptOutcome] = {
-    410: "gone",
-    429: "unavailable",
-    502: "unavailable",
-    503: "unavailable",
-    504: "unavailable",
-}
 
 
 class Answer(msgspec.Struct, frozen=True, gc=False):
@@ -79,28 +63,3 @@ class Outlet(NamedTuple):
     settings: type[EndpointSettings]
     build: Callable[[Context, Any], EndpointKind]  # given its own settings
     implied: Callable[[Config], Mapping[str, EndpointSettings]] = lambda config: {}  # by name
-
-
-async def tls_context(tls: Tls | None) -> ssl.SSLContext | None:
-    try:
-        return await asyncio.to_thread(client_context, tls) if tls else None
-    except TlsError as error:
-        raise Blocked(str(error)) from None
-
-
-def failure_of(response: Response, text: str) -> Answer:
-    outcome = _OUTCOMES.get(response.status, "rejected")
-    return Answer(outcome, response.status, text, _retry_after(response.retry_after))
-
-
-def _retry_after(value: str) -> float | None:
-    """From a number of seconds or an HTTP date. None if it is neither, or asks for no wait."""
-    try:
-        if value[:1].isdigit():
-            seconds = float(value)
-        else:
-            moment = parsedate_to_datetime(value)
-            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time()
-    except (ValueError, OverflowError):
-        return None
-    return min(seconds, LONGEST_RETRY_AFTER) if seconds > 0 else None

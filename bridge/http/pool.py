@@ -1,20 +1,49 @@
-"""Connections to one server, kept between requests. Its callers bound how many run at once."""
+"""Connections, kept between requests. Callers bound how many requests run at once."""
 
 import asyncio
-import socket
+import random
 import ssl
-from collections import deque
-from collections.abc import Mapping
-from functools import cache
+import sys
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cache, cached_property
 from importlib.metadata import version
 from math import inf
+from typing import NamedTuple
+from weakref import WeakValueDictionary
 
-import aiohappyeyeballs
+from pydantic import SecretStr
 from yarl import URL
 
-from bridge.http.connection import ClosedIdle, Connection, HttpError, NotSent, Response, cause_of
+from bridge.config import Tls
+from bridge.config.network import DIRECT
+from bridge.http.connection import Connection
+from bridge.http.destinations import Network, may_ask_proxy_for
+from bridge.http.dialer import Dialer, Forbidden, proxy_headers, refused_by
+from bridge.http.errors import ClosedIdle, Culprit, HttpError, NotSent
+from bridge.http.proxies import host_of, proxy_for, proxy_name
+from bridge.http.response import Response
+from bridge.tls import TlsError, shared_context
 
-IDLE_SECONDS = 15.0  # after which a firewall may have dropped a connection without a word
+IDLE_SECONDS = 50.0  # load balancers often drop a connection after 60
+LONGEST_LIFE_SECONDS = 600.0  # so that a change in DNS or behind a load balancer is noticed
+MOST_IDLE = 2_048
+DIALS_AT_ONCE = 128  # to one server
+# A TLS connection keeps buffers as large as its largest transfer. Those of small ones do not count.
+SMALL_BYTES = 16 * 1024
+MOST_BUFFER_BYTES = 16 * 2**20
+_LARGEST_READ_BUFFERS = 512 * 1024
+
+Admit = Callable[[int | None], Awaitable[int]]
+"""Waits for memory for a body, given its length if that is known. Returns the bytes it may have."""
+
+
+class Access(NamedTuple):
+    """How a server is reached. Only callers with equal settings share connections."""
+
+    proxy: SecretStr | None = None
+    tls: Tls | None = None
+    destinations: tuple[Network, ...] | None = None  # for a customer's URL; see `may_dial`
 
 
 def header_lines(headers: Mapping[str, str]) -> str:
@@ -24,20 +53,75 @@ def header_lines(headers: Mapping[str, str]) -> str:
     return lines
 
 
+def common_headers(url: URL) -> dict[str, str]:
+    """Those that every request has."""
+    host = url.host_port_subcomponent or ""
+    return {"Host": host, "User-Agent": _user_agent(), "Accept-Encoding": "identity"}
+
+
+class Pools:
+    """A replica's connections: a pool for each server, and the bounds that they share."""
+
+    def __init__(self) -> None:
+        self.closed = False
+        self.idle: OrderedDict[Connection, None] = OrderedDict()  # longest idle first
+        self.most_idle = min(MOST_IDLE, _most_open_files() // 4)
+        self._pools: WeakValueDictionary[tuple[URL, Access], Pool] = WeakValueDictionary()
+        self._dialers: dict[tuple[str, tuple[Network, ...] | None], Dialer] = {}
+        self._buffers: dict[Connection, int] = {}
+
+    def of(self, url: URL, access: Access | None = None) -> "Pool":
+        key = url.origin(), access or Access()
+        return self._pools.get(key) or self._pools.setdefault(key, Pool(self, *key))
+
+    def dialer(self, scheme: str, allowed: tuple[Network, ...] | None) -> Dialer:
+        if (scheme, allowed) not in self._dialers:
+            self._dialers[scheme, allowed] = Dialer(scheme, allowed)
+        return self._dialers[scheme, allowed]
+
+    def count_buffers(self, connection: Connection, size: int) -> None:
+        """Closes the connection if, with its grown buffers, all of them would be too large."""
+        if size > self._buffers.get(connection, 0):
+            self._buffers[connection] = size
+            if sum(self._buffers.values()) > MOST_BUFFER_BYTES:
+                connection.close()
+
+    def forget(self, connection: Connection) -> None:
+        self.idle.pop(connection, None)
+        self._buffers.pop(connection, None)
+
+    async def aclose(self) -> None:
+        self.closed = True
+        for connection in list(self.idle):
+            connection.close()
+        for dialer in self._dialers.values():
+            await dialer.aclose()
+
+
+class _Route(NamedTuple):
+    proxy: URL | None
+    relay: URL | None  # the proxy, if it reads and relays each request instead of tunnelling
+    before_target: str
+    after_target: str
+
+
 class Pool:
-    def __init__(self, url: URL, tls: ssl.SSLContext | None = None) -> None:
-        self._host, self._port = url.raw_host, url.port
-        self._tls = (tls or _default_tls()) if url.scheme == "https" else None
-        self._common = header_lines(
-            {
-                "Host": url.host_port_subcomponent or "",
-                "User-Agent": _user_agent(),
-                "Accept-Encoding": "identity",
-            }
-        )
-        self._loop = asyncio.get_running_loop()
-        self._closed = False
-        self._idle: deque[Connection] = deque()
+    """The connections to one server."""
+
+    def __init__(self, pools: Pools, origin: URL, access: Access) -> None:
+        self._pools = pools
+        self._origin = origin
+        self._access = access
+        self._encrypted = origin.scheme == "https"
+        self._now = asyncio.get_running_loop().time
+        self._tls: ssl.SSLContext | None = None
+        self._dials = asyncio.Semaphore(DIALS_AT_ONCE)
+        self._idle: dict[Connection, float] = {}  # each with the time at which it retires
+
+    def proxy_secrets(self) -> tuple[str, ...] | None:
+        """None unless an answer may be the proxy's own, whose error page may echo them."""
+        relay = self._route.relay
+        return (relay.password or "", *proxy_headers(relay).values()) if relay else None
 
     async def request(
         self,
@@ -48,92 +132,112 @@ class Pool:
         deadline: float,
         limit: int,
         body_seconds: float = inf,
+        admit: Admit | None = None,
     ) -> Response:
         """A POST if there is a body, and else a GET. Raises `HttpError` or `TimeoutError`.
 
-        `target` and `headers` go out as they are. Of the answer's body, it takes `limit` bytes, and
-        waits `body_seconds` for them.
+        `target` and `headers` go out as they are. Of the answer's body, it takes `limit` bytes, or
+        more if `admit` allows, and waits `body_seconds` for them.
         """
-        method, length = (
-            ("GET", "") if body is None else ("POST", f"Content-Length: {len(body)}\r\n")
-        )
-        head = f"{method} {target} HTTP/1.1\r\n{self._common}{headers}{length}\r\n"
-        request = head.encode() + (body or b"")
-        if connection := self._take_idle():
-            try:
-                return await connection.ask(request, deadline, limit, body_seconds)
-            except ClosedIdle:
-                pass
-            finally:
-                self._put_back(connection)
-        try:
-            connection = await self._connect(deadline)
-        except NotSent as error:
-            if connection:  # on which it may have arrived
-                raise HttpError(str(error)) from None
-            raise
-        try:
-            return await connection.ask(request, deadline, limit, body_seconds)
-        finally:
-            self._put_back(connection)
-
-    def close(self) -> None:
-        self._closed = True
-        while self._idle:
-            self._idle.pop().close()
-
-    def _take_idle(self) -> Connection | None:
-        idle, stale = self._idle, self._loop.time() - IDLE_SECONDS
-        while idle and idle[0].idle_since < stale:
-            idle.popleft().close()
-        while idle:
-            if (connection := idle.pop()).reusable:
-                return connection
-        return None
-
-    def _put_back(self, connection: Connection) -> None:
-        if connection.reusable and not self._closed:
-            connection.idle_since = self._loop.time()
-            self._idle.append(connection)
+        _, relay, before, after = self._route
+        if body is None:
+            request = f"GET {before}{target}{after}{headers}\r\n".encode()
         else:
+            head = f"POST {before}{target}{after}{headers}Content-Length: {len(body)}\r\n\r\n"
+            request = head.encode() + body
+        may_have_arrived = False
+        while True:
+            if reused := bool(self._idle) and not may_have_arrived:
+                connection, retires_at = self._idle.popitem()
+                del self._pools.idle[connection]
+            else:
+                connection = await self._connect(deadline, may_have_arrived)
+                retires_at = self._now() + LONGEST_LIFE_SECONDS * random.uniform(0.5, 1)
+            try:
+                await connection.ask(request, deadline, limit, body_seconds)
+                if admit and connection.body_bytes > limit and connection.status < 300:
+                    limit = await self._read_admitted(connection, admit, deadline)
+                if relay and connection.status == 407:
+                    raise refused_by(relay, 407)
+                return connection.take_response(limit)
+            except ClosedIdle:
+                if not reused:
+                    raise
+                may_have_arrived = True
+            finally:
+                self._put_back(connection, retires_at, len(request))
+
+    async def _read_admitted(self, connection: Connection, admit: Admit, deadline: float) -> int:
+        length, left = connection.headers.get("Content-Length", ""), deadline - self._now()
+        known = connection.body_bytes if connection.whole else None
+        limit = await admit(int(length) if length.isdigit() else known)
+        await connection.read_on(self._now() + left, limit)  # the wait was not the server's
+        return limit
+
+    def _put_back(self, connection: Connection, retires_at: float, sent: int) -> None:
+        """A failure retires a connection, so that the next may reach a healthier server."""
+        now, pools = self._now(), self._pools
+        if self._encrypted and connection.reusable and sent + connection.received > SMALL_BYTES:
+            pools.count_buffers(connection, sent + min(connection.received, _LARGEST_READ_BUFFERS))
+        if not connection.reusable or connection.status >= 300 or now > retires_at or pools.closed:
             connection.close()
+            return
+        connection.expire_at(now + IDLE_SECONDS)
+        self._idle[connection], pools.idle[connection] = retires_at, None
+        if len(pools.idle) > pools.most_idle:
+            next(iter(pools.idle)).close()
 
-    async def _connect(self, deadline: float) -> Connection:
-        async with asyncio.timeout_at(deadline):
-            try:
-                addresses = await self._loop.getaddrinfo(
-                    self._host, self._port, type=socket.SOCK_STREAM
-                )
-            except (OSError, UnicodeError):
-                raise NotSent("the host name was not found") from None
-            try:
-                sock = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=0.25)
-                name = self._host if self._tls else None
-                _, connection = await self._loop.create_connection(
-                    Connection, sock=sock, ssl=self._tls, server_hostname=name
-                )
-            except OSError as error:
-                raise NotSent(cause_of(error)) from None
-        return connection
+    def _forget(self, connection: Connection) -> None:
+        self._idle.pop(connection, None)
+        self._pools.forget(connection)
+
+    @cached_property
+    def _route(self) -> _Route:
+        origin, (setting, _, allowed) = self._origin, self._access
+        if allowed is None:
+            proxy = proxy_for(origin, setting)
+        else:  # a customer's URL never takes a proxy from the environment
+            proxy = proxy_for(origin, setting or SecretStr(DIRECT))
+            if proxy and not may_ask_proxy_for(host_of(origin), origin.scheme, allowed):
+                raise NotSent(str(Forbidden()), Culprit.DESTINATION)
+        relay = None if self._encrypted else proxy
+        lines = header_lines(common_headers(origin) | (proxy_headers(relay) if relay else {}))
+        return _Route(proxy, relay, str(origin) if relay else "", f" HTTP/1.1\r\n{lines}")
+
+    async def _connect(self, deadline: float, may_have_arrived: bool) -> Connection:
+        try:
+            return Connection(await self._dial(deadline), self._forget)
+        except NotSent as error:
+            if may_have_arrived:
+                raise HttpError(str(error), error.culprit) from None
+            raise
+
+    async def _dial(self, deadline: float) -> asyncio.Transport:
+        proxy = self._route.proxy
+        allowed = None if proxy else self._access.destinations
+        dialer = self._pools.dialer(self._origin.scheme, allowed)
+        try:
+            async with asyncio.timeout_at(deadline), self._dials:
+                if not self._tls and (self._encrypted or (proxy and proxy.scheme == "https")):
+                    self._tls = await shared_context(self._access.tls or Tls())
+                return await dialer.dial(self._origin, proxy, self._tls)
+        except TlsError as error:
+            raise NotSent(f"TLS failed: {error}", Culprit.TLS) from None
+        except TimeoutError:
+            if proxy:
+                late = f"{proxy_name(proxy)} made no connection in time"
+                raise NotSent(late, Culprit.PROXY) from None
+            late = "the server accepted no connection in time (is a proxy needed?)"
+            raise NotSent(late) from None
 
 
-class Pools:
-    """One pool for each server."""
+def _most_open_files() -> int:
+    if sys.platform == "win32":
+        return sys.maxsize
+    import resource
 
-    def __init__(self) -> None:
-        self._pools: dict[URL, Pool] = {}
-
-    def of(self, url: URL) -> Pool:
-        if (origin := url.origin()) not in self._pools:
-            self._pools[origin] = Pool(origin)
-        return self._pools[origin]
-
-    async def aclose(self) -> None:
-        for pool in self._pools.values():
-            pool.close()
-
-
-_default_tls = cache(ssl.create_default_context)
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return most if most > 0 else sys.maxsize
 
 
 @cache

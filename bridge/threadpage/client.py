@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from functools import cache, partial
 from typing import Annotated, TypeVar
 from urllib.parse import quote
@@ -13,10 +13,13 @@ import orjson
 from pydantic import SecretStr
 from yarl import URL
 
+from bridge.byte_budget import ByteBudget
+from bridge.config import Tls
 from bridge.events import fingerprint
-from bridge.http import HttpError, Pools, Response, header_lines
+from bridge.http import Access, HttpError, Pools, header_lines
 from bridge.metrics import Metrics
 from bridge.threadpage.budget import Call, CallKind, Scope
+from bridge.threadpage.download import SMALL_BYTES, Download
 from bridge.threadpage.failure import INVALID_ANSWER, UNREACHABLE, Failure, parse_failure
 from bridge.threadpage.notes import LIST_LIMIT, ListedNote, ListedThread, Listing, Note, parse_note
 from bridge.threadpage.page import MAX_PAGE_BYTES, Page, parse_page
@@ -55,9 +58,15 @@ class Client:
         account: str,
         api_url: str,
         token: SecretStr,
+        *,
+        proxy: SecretStr | None = None,
+        tls: Tls | None = None,
+        budget: ByteBudget | None = None,
     ) -> None:
         url = URL(api_url)
-        self._pool, self._prefix = pools.of(url), url.raw_path.rstrip("/")
+        self._api_url, self._prefix = api_url, url.raw_path.rstrip("/")
+        self._pool = pools.of(url, Access(proxy, tls))
+        self._memory = budget or ByteBudget()
         self._now = asyncio.get_running_loop().time
         self._scheduler = scheduler
         self._counter = cache(partial(metrics.calls.labels, account))
@@ -89,15 +98,23 @@ class Client:
         )
 
     async def read(
-        self, subscription_id: str, after: str | None = None, wait: int = 0
+        self,
+        subscription_id: str,
+        after: str | None = None,
+        wait: int = 0,
+        held: AsyncExitStack | None = None,
     ) -> Answered | Failure:
-        """The page after a cursor or, with none, the current cursor."""
+        """The page after a cursor or, with none, the current cursor.
+
+        A large page's memory is reserved from the budget until it is parsed, or `held` ends.
+        """
         query = f"?after={_escaped(after)}&wait={wait}" if after else ""
         return await self._call(
             CallKind.WAIT if wait else CallKind.READ,
             f"/subscriptions/{_escaped(subscription_id)}/events{query}",
             lambda answer, seconds: Answered(parse_page(answer), early=seconds < wait * 0.9),
             wait=wait,
+            held=held,
         )
 
     async def list_threads(self, cursor: str | None) -> Listing[ListedThread] | Failure:
@@ -140,6 +157,30 @@ class Client:
         headers: str = "",
         body: bytes | None = None,
         wait: int = 0,
+        held: AsyncExitStack | None = None,
+    ) -> T | Failure:
+        download = Download(self._memory, MAX_PAGE_BYTES)
+        try:
+            while True:
+                result = await self._attempt(kind, route, parse, headers, body, wait, download)
+                if not download.was_cut_short:
+                    break
+                await download.start_again()
+            if held:
+                held.push_async_exit(download.reservation.pop_all())
+            return result
+        finally:
+            await download.reservation.aclose()
+
+    async def _attempt(
+        self,
+        kind: CallKind,
+        route: str,
+        parse: Callable[[bytes, float], T],
+        headers: str,
+        body: bytes | None,
+        wait: int,
+        download: Download,
     ) -> T | Failure:
         call, patience = self._calls[kind], wait + ANSWER_SECONDS
         self._limit_wait.inc(await self._scheduler.take_turn(call))
@@ -151,24 +192,24 @@ class Client:
                 self._authorization + headers,
                 body,
                 deadline=started + patience,
-                limit=MAX_PAGE_BYTES,
+                limit=SMALL_BYTES,
+                admit=download.admit,
             )
             if 200 <= response.status < 300:
-                result = parse(_whole_body(response), self._now() - started)
+                result = parse(download.whole_body(response), self._now() - started)
             else:
-                token = self._token.get_secret_value()
-                result = parse_failure(response.status, response.retry_after, response.body, token)
+                result = parse_failure(response, self._token.get_secret_value(), self._api_url)
                 if response.status == 429:  # while the slot is held, so that no call slips through
                     self._start_hold(result, kind)
         except TimeoutError:
             result = Failure(UNREACHABLE, f"no answer within {patience:g} s")
         except HttpError as error:
-            result = Failure(UNREACHABLE, str(error))
+            result = Failure(UNREACHABLE, str(error), advice=error.advice or None)
         except (ValueError, RecursionError) as error:
             result = Failure(INVALID_ANSWER, str(error))
         finally:
             self._scheduler.end_turn(call)
-        self._counter(_outcome(result)).inc()
+        self._counter("ok" if download.was_cut_short else _outcome(result)).inc()
         return result
 
     def _start_hold(self, failure: Failure, kind: CallKind) -> None:
@@ -182,14 +223,6 @@ class Client:
 
 def _escaped(text: str) -> str:
     return text if _PLAIN(text) else quote(text, safe="")
-
-
-def _whole_body(response: Response) -> bytes:
-    if response.whole:
-        return response.body
-    if len(response.body) >= MAX_PAGE_BYTES:
-        raise ValueError(f"the answer is larger than {MAX_PAGE_BYTES // 2**20} MiB")
-    raise HttpError("the answer broke off")
 
 
 def _outcome(result: object) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import orjson
 
+from bridge.http import Response
 from bridge.threadpage.page import Cursor
 
 # Codes of our own, for calls that end without one of ThreadPage's.
@@ -20,6 +21,7 @@ INVALID_ANSWER = "invalid_answer"
 LONGEST_WAIT = 24 * 3600.0
 _QUOTA_WAIT_WHEN_UNTOLD = 3600.0
 _LONGEST_TEXT = 500
+_REDIRECTS = "Redirects are never followed. Check api_url, and any proxy that asks for a login."
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,14 @@ class Failure:
     manage_url: str | None = None
     diagnostic_id: str | None = None
     resync_cursor: str | None = None
+    advice: str | None = None  # where ThreadPage is not at fault, but DNS, a proxy or the like
 
 
-def parse_failure(status: int, retry_after: str | None, body: bytes, token: str) -> Failure:
+def parse_failure(response: Response, token: str, url: str) -> Failure:
+    status = response.status
     error: Mapping[str, Any] = {}
     with suppress(orjson.JSONDecodeError):
-        error = _object(orjson.loads(body))
+        error = _object(orjson.loads(response.body))
     details = _object(error.get("details"))
 
     def text(value: object) -> str | None:
@@ -47,8 +51,13 @@ def parse_failure(status: int, retry_after: str | None, body: bytes, token: str)
         shown = value.replace(token, "[token]")[:_LONGEST_TEXT]
         return "".join(letter if letter.isprintable() else " " for letter in shown)
 
+    if target := response.redirect(url):
+        where = text(f"redirects to {''.join(target)}") or ""
+        return Failure(f"http_{status}", where, status, advice=_REDIRECTS)
     code = text(error.get("code")) or f"http_{status}"
-    wait = _seconds(retry_after) or _seconds(details.get("retry_after"))
+    if code == "unavailable" and status in (403, 404, 410):  # ThreadPage's other word for it
+        code = "not_found"
+    wait = response.retry_after() or _seconds(details.get("retry_after"))
     if code == "quota_exhausted":
         wait = _seconds_until(details.get("resets_at")) or _QUOTA_WAIT_WHEN_UNTOLD
     return Failure(

@@ -2,6 +2,7 @@ import asyncio
 import json
 import random
 import signal
+import time
 from collections import Counter
 
 import pytest
@@ -325,3 +326,17 @@ async def test_it_keeps_its_sequence_when_forgotten_and_its_shard_when_moved(kaf
     assert [record.sequence for record in records] == [*range(1, len(records) + 1)]
     async with rig.running(endpoints={name: agents.endpoint()}) as gateway:
         await gateway.in_state("running", endpoint=name)
+
+
+@pytest.mark.parametrize("changed", [False, True])
+async def test_waits_that_are_answered_at_once_are_backed_off(rig, agents, changed):
+    agents.hasty = changed
+    async with rig.running(endpoints={"triage": agents.endpoint()}):
+        rig.account.emit()
+        request = await the_request(agents)
+        started = time.monotonic()
+        await until(lambda: agents.waits[request.id] >= 4)
+        assert time.monotonic() - started > 0.8  # a busy machine only makes it longer
+        request.change("settled", "responded", ["Done"])
+        agents.hasty = None
+        await news(rig, ended=1)

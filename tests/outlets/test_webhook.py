@@ -19,13 +19,16 @@ from standardwebhooks import Webhook
 
 from bridge.delivery.kind import Answer
 from bridge.events import Message
-from bridge.outlets.webhook.excerpts import EXCERPT_BYTES, Scrubber
+from bridge.http import Culprit
+from bridge.http.excerpts import EXCERPT_BYTES, Scrubber
 from bridge.outlets.webhook.kind import open_webhook
 from bridge.outlets.webhook.settings import WebhookSettings
 
 OLD, NEW = "whsec_" + "A" * 32, "whsec_" + "Bw" * 21 + "A="
 BODY = '{"id": "e1",  "n": 1.50, "text": "é"}'.encode()
-EVENT = Message("e1", "note.created", "/feeds/notes", "n1", "0" * 19 + "7", 0.0, BODY)
+EVENT = Message(
+    "e1", "note.created", "/feeds/notes", "n1", "0" * 19 + "7", 0.0, BODY, account="acme"
+)
 
 
 @pytest.fixture
@@ -97,6 +100,7 @@ async def test_every_secret_signs_a_valid_cloud_event(serve, connect, seen, text
         ("type", EVENT.type),
         ("source", EVENT.source),
         ("sequence", EVENT.sequence),
+        ("account", "acme"),
         ("datacontenttype", "application/json"),
     }
 
@@ -123,7 +127,8 @@ async def test_the_status_decides_with_no_redirect_or_cookie(
         result = await sender.send(EVENT)
         assert (result.outcome, result.status) == (outcome, status)
     assert not any(request.cookies for request in seen)
-    assert len({request.protocol for request in seen}) == 1
+    connections = len({request.protocol for request in seen})
+    assert connections == (1 if outcome == "delivered" else len(statuses))
 
 
 async def test_retry_after_is_read_in_both_forms_and_capped(serve, connect):
@@ -215,8 +220,10 @@ async def test_a_dns_failure_is_an_outage(connect, monkeypatch):
         raise socket.gaierror(socket.EAI_NONAME, "unknown")
 
     monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", resolve)
-    result = await (await connect("http://receiver.invalid")).send(EVENT)
-    assert result == Answer("unavailable", text="the host name was not found")
+    result = await (await connect("http://receiver.invalid", proxy="direct")).send(EVENT)
+    assert result == Answer(
+        "unavailable", text="DNS does not know the host name", advice=Culprit.DNS.value
+    )
 
 
 async def test_a_private_authority_and_a_client_certificate(serve, connect, tmp_path):

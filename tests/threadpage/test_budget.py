@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from bridge.backoff import Backoff
 from bridge.config import Limits
+from bridge.http import Response
 from bridge.threadpage.budget import OPENING_CALLS, Budget, Call, CallKind
 from bridge.threadpage.failure import LONGEST_WAIT, parse_failure
 from bridge.threadpage.scheduler import Scheduler
@@ -104,7 +105,8 @@ async def test_turns_go_in_order_of_asking_and_a_cancelled_one_frees_its_place()
     ],
 )
 def test_the_wait_that_an_error_asks_for(header, body, wait):
-    assert parse_failure(429, header, body, "secret").retry_after == wait
+    response = Response(429, {"Retry-After": header} if header else {}, body, whole=True)
+    assert parse_failure(response, "secret", "http://api.test").retry_after == wait
 
 
 def test_back_off_doubles_to_its_cap_with_jitter():

@@ -8,10 +8,10 @@ import msgspec
 import orjson
 from yarl import URL
 
-from bridge.delivery.kind import Answer, AttemptOutcome, failure_of
+from bridge.delivery.kind import Answer, AttemptOutcome
 from bridge.http import HttpError, NotSent, Pool, Response, header_lines
 from bridge.outlets.agent.settings import AgentSettings
-from bridge.outlets.webhook.excerpts import Scrubber
+from bridge.outlets.webhook.answers import failure_of, outage_of
 from bridge.threadpage.notes import Id
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ class AgentApi:
         )
         self._headers = header_lines({"X-Api-Key": key, "Content-Type": "application/json"})
         self._timeout = endpoint.timeout
-        self._scrubber = Scrubber([key])
+        self._key, self._url = key, endpoint.api_url
 
     async def submit(self, key: str, body: str) -> Acceptance:
         headers = header_lines({"Idempotency-Key": key})
@@ -93,8 +93,7 @@ class AgentApi:
     ) -> T:
         response = await self._request(route, body, headers, wait + self._timeout)
         if not 200 <= response.status < 300:
-            text = self._scrubber.excerpt(response.body, whole=response.whole)
-            raise CallFailed(failure_of(response, text))
+            raise CallFailed(failure_of(response, [self._key], self._url, self._pool))
         try:
             return msgspec.json.decode(response.body, type=shape)
         except (ValueError, RecursionError) as error:
@@ -120,5 +119,4 @@ class AgentApi:
                 Answer("unavailable", text=f"no answer within {seconds:g} s")
             ) from None
         except HttpError as error:
-            answer = Answer("unavailable", text=str(error))
-            raise CallFailed(answer, sent=not isinstance(error, NotSent)) from None
+            raise CallFailed(outage_of(error), sent=not isinstance(error, NotSent)) from None

@@ -18,6 +18,7 @@ from bridge.task import Context
 
 LONGEST_WAIT = 30
 SHARED_WAIT = 10  # at most, once every slot is taken
+EARLY_SHARE = 0.5  # of a wait's time. A service that answers sooner with no news is not waiting
 RETRY = Backoff(first=0.5, longest=30.0)
 POLL_SECONDS = 15.0  # for a request whose wait cursor was refused
 MOST_PAGES = 100
@@ -92,27 +93,35 @@ class Following:
 
     async def _until_the_end(self, request: Request) -> None:
         waits, changed = self._waits, True  # it may have changed while nobody followed it
+        fruitless = 0  # waits in a row that ended early, and brought no new revision
         while True:
             if changed or self._overdue(request) > 0:
+                known = request.revision
                 async with waits.turn_to_look:
                     await self._may_call()
                     if await self._look(request):
                         return
+                fruitless = fruitless if request.revision == known else 0
             if request.cursor is None:
                 await asyncio.sleep(POLL_SECONDS)
                 continue
             async with waits.turn:
+                seconds = waits.seconds()
+                if fruitless > 1:  # in the slot, so that more requests make no more calls
+                    await asyncio.sleep(min(RETRY.after(fruitless - 1), seconds))
                 await self._may_call()
-                changed = await self._wait(request, request.cursor)
+                early_until = time.monotonic() + EARLY_SHARE * seconds
+                changed = await self._wait(request, request.cursor, seconds)
+                fruitless = fruitless + 1 if time.monotonic() < early_until else 0
 
     async def _may_call(self) -> None:
         while (left := self._waits.held_until - time.monotonic()) > 0:
             await asyncio.sleep(left)
         await self._context.writer.room()
 
-    async def _wait(self, request: Request, cursor: str) -> bool:
+    async def _wait(self, request: Request, cursor: str, seconds: int) -> bool:
         try:
-            waited = await self._api.wait(request.id, cursor, self._waits.seconds())
+            waited = await self._api.wait(request.id, cursor, seconds)
         except CallFailed as failure:
             if failure.answer.status not in (400, 410, 422):
                 raise

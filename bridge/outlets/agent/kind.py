@@ -8,21 +8,21 @@ import asyncio
 import time
 import uuid
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 
 import msgspec
 import orjson
 from yarl import URL
 
 from bridge.config.template import render
-from bridge.delivery.kind import Answer, EndpointKind, Sender, tls_context
+from bridge.delivery.kind import Answer, EndpointKind, Sender
 from bridge.events import OWN_PREFIX, Message, fingerprint
-from bridge.http import Pool
 from bridge.outlets.agent.api import AgentApi, CallFailed
 from bridge.outlets.agent.following import Following, Waits
 from bridge.outlets.agent.outbox import open_outbox
 from bridge.outlets.agent.settings import AgentSettings
 from bridge.outlets.agent.state import REQUESTS, Request, Submission, submission_key
+from bridge.outlets.webhook.answers import pool_for
 from bridge.task import Commit, Condition, Context
 
 KEY_SECONDS = 23.5 * 3_600  # a key lasts 24 hours by the service's clock
@@ -59,13 +59,13 @@ class AgentKind(EndpointKind):
     async def open(self) -> AsyncIterator[Sender]:
         context, endpoint = self._context, self._endpoint
         outbox = await open_outbox(context, self._topic)
-        with closing(Pool(URL(endpoint.api_url), await tls_context(endpoint.tls))) as pool:
-            self._api = AgentApi(endpoint, pool)
-            self._following = Following(context, endpoint, self._api, outbox, self._waits)
-            async with asyncio.TaskGroup() as group:
-                running = group.create_task(self._following.run(), name=f"{context.id} replies")
-                yield self
-                running.cancel()
+        pool = await pool_for(context.pools, URL(endpoint.api_url), endpoint)
+        self._api = AgentApi(endpoint, pool)
+        self._following = Following(context, endpoint, self._api, outbox, self._waits)
+        async with asyncio.TaskGroup() as group:
+            running = group.create_task(self._following.run(), name=f"{context.id} replies")
+            yield self
+            running.cancel()
 
     def claims(self) -> list[str]:
         return [f"agent {fingerprint(self._endpoint.api_url, self._endpoint.agent_id)}"]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, ClassVar, Literal
 from uuid import UUID
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, SecretStr
 
 from bridge.config.endpoints import EndpointSettings
 from bridge.config.template import checked_template
@@ -26,6 +26,9 @@ class AgentSettings(EndpointSettings):
     def cautions(self, name: str) -> Iterator[str]:
         if travels_in_clear(self.api_url):
             yield in_clear(f"the key of endpoint {name}", "an https:// api_url")
+
+    def routes(self) -> Iterator[tuple[str, str, SecretStr | None]]:
+        yield "api_url", self.api_url, self.proxy
 
     def lives_with(self) -> str:
         """Endpoints of one service run together, since they may share a key's waits."""

@@ -103,6 +103,21 @@ class WebhookSettings(EndpointSettings):
         if self.oauth and travels_in_clear(self.oauth.token_url):
             yield in_clear(f"the client secret of endpoint {name}", "an https:// token_url")
 
+    def routes(self) -> Iterator[tuple[str, str, SecretStr | None]]:
+        yield "url", self.url.get_secret_value(), self.proxy
+        if self.oauth:
+            yield "token_url", self.oauth.token_url, self.oauth.proxy or self.proxy
+
+    def secrets(self) -> list[str]:
+        """All that must be hidden if the receiver echoes it."""
+        secrets = [*self.secret, *self.headers.values()]
+        if self.oauth:
+            secrets.append(self.oauth.client_secret)
+        if self.tls and self.tls.key_password:
+            secrets.append(self.tls.key_password)
+        url = urlsplit(self.url.get_secret_value())
+        return [url.path.strip("/"), url.query, *(secret.get_secret_value() for secret in secrets)]
+
     @model_validator(mode="after")
     def _nothing_conflicts(self) -> Self:
         self._refuse(self._conflicts())

@@ -1,12 +1,10 @@
-"""The start of a receiver's answer, fit to store and show: short, printable and with no secret."""
+"""The start of a server's answer, fit to store and show: short, printable and with no secret."""
 
 import html
 import json
 import re
 from collections.abc import Iterable, Iterator
-from urllib.parse import quote, unquote, urlsplit
-
-from bridge.outlets.webhook.settings import WebhookSettings
+from urllib.parse import quote, unquote
 
 EXCERPT_BYTES = 1_024
 
@@ -15,22 +13,12 @@ _SEPARATORS = re.compile(r"[/?&=;, ]|^whsec_")
 _SHORTEST_PART = 4  # a shorter one guards nothing, and would blot out ordinary words
 
 
-def secrets_of(endpoint: WebhookSettings) -> list[str]:
-    secrets = [*endpoint.secret, *endpoint.headers.values()]
-    if endpoint.oauth:
-        secrets.append(endpoint.oauth.client_secret)
-    if endpoint.tls and endpoint.tls.key_password:
-        secrets.append(endpoint.tls.key_password)
-    url = urlsplit(endpoint.url.get_secret_value())
-    return [url.path.strip("/"), url.query, *(secret.get_secret_value() for secret in secrets)]
-
-
 class Scrubber:
     def __init__(self, secrets: Iterable[str]) -> None:
         forms = {form for secret in secrets if secret for form in _forms(secret)}
         longest_first = sorted(forms, key=len, reverse=True)
-        self._secret = re.compile(b"|".join(map(re.escape, longest_first)))
-        self._longest = len(longest_first[0])
+        self._secret = re.compile(b"|".join(map(re.escape, longest_first)) or b"(?!)")
+        self._longest = max(map(len, forms), default=0)
 
     def excerpt(self, body: bytes, *, whole: bool) -> str:
         # A body that was cut off may end in a part of a secret, which no search would find.
