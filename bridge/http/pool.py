@@ -27,7 +27,7 @@ from bridge.tls import TlsError, shared_context
 
 IDLE_SECONDS = 50.0  # load balancers often drop a connection after 60
 LONGEST_LIFE_SECONDS = 600.0  # so that a change in DNS or behind a load balancer is noticed
-MOST_IDLE = 2_048
+MOST_IDLE = 1_024  # each takes about 45 KiB with TLS
 DIALS_AT_ONCE = 128  # to one server
 # A TLS connection keeps buffers as large as its largest transfer. Those of small ones do not count.
 SMALL_BYTES = 16 * 1024

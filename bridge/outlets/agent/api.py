@@ -11,7 +11,7 @@ from yarl import URL
 from bridge.delivery.kind import Answer, AttemptOutcome
 from bridge.http import HttpError, NotSent, Pool, Response, header_lines
 from bridge.outlets.agent.settings import AgentSettings
-from bridge.outlets.webhook.answers import failure_of, outage_of
+from bridge.outlets.webhook.answers import answer_of, outage_of
 from bridge.threadpage.notes import Id
 
 T = TypeVar("T")
@@ -93,7 +93,7 @@ class AgentApi:
     ) -> T:
         response = await self._request(route, body, headers, wait + self._timeout)
         if not 200 <= response.status < 300:
-            raise CallFailed(failure_of(response, [self._key], self._url, self._pool))
+            raise CallFailed(answer_of(response, [self._key], self._url, self._pool))
         try:
             return msgspec.json.decode(response.body, type=shape)
         except (ValueError, RecursionError) as error:

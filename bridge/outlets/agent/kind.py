@@ -14,7 +14,6 @@ import msgspec
 import orjson
 from yarl import URL
 
-from bridge.config.template import render
 from bridge.delivery.kind import Answer, EndpointKind, Sender
 from bridge.events import OWN_PREFIX, Message, fingerprint
 from bridge.outlets.agent.api import AgentApi, CallFailed
@@ -121,7 +120,7 @@ class AgentKind(EndpointKind):
         if stored := self._context.state.get(key):
             return msgspec.json.decode(stored, type=Submission)
         fields = {
-            "body": render(self._endpoint.body, message.body),
+            "body": self._endpoint.render(message.body),
             "client_reference": message.id[:255],
         }
         return Submission(str(uuid.uuid4()), orjson.dumps(fields).decode(), None)

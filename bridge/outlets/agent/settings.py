@@ -7,7 +7,7 @@ from uuid import UUID
 from pydantic import AfterValidator, SecretStr
 
 from bridge.config.endpoints import EndpointSettings
-from bridge.config.template import checked_template
+from bridge.config.template import checked_template, render
 from bridge.config.values import DAY, ApiUrl, Count, Duration, Token, in_clear, travels_in_clear
 
 
@@ -26,6 +26,10 @@ class AgentSettings(EndpointSettings):
     def cautions(self, name: str) -> Iterator[str]:
         if travels_in_clear(self.api_url):
             yield in_clear(f"the key of endpoint {name}", "an https:// api_url")
+
+    def render(self, event: bytes) -> str:
+        """The request's text. Raises `ValueError`, naming the cause, if the template makes none."""
+        return render(self.body, event)
 
     def routes(self) -> Iterator[tuple[str, str, SecretStr | None]]:
         yield "api_url", self.api_url, self.proxy

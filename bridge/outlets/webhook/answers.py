@@ -15,6 +15,7 @@ from bridge.tls import TlsError, shared_context
 LONGEST_RETRY_AFTER = 3_600.0
 
 _OUTCOMES: dict[int, AttemptOutcome] = {
+    **dict.fromkeys(range(200, 300), "delivered"),
     410: "gone",
     429: "unavailable",
     502: "unavailable",
@@ -39,8 +40,8 @@ async def pool_for(pools: Pools, url: URL, endpoint: EndpointSettings) -> Pool:
     return pools.of(url, Access(endpoint.proxy, endpoint.tls, endpoint.destinations))
 
 
-def failure_of(response: Response, secrets: Iterable[str], url: str, pool: Pool) -> Answer:
-    """For any status but a 2xx."""
+def answer_of(response: Response, secrets: Iterable[str], url: str, pool: Pool) -> Answer:
+    """With the start of the body, less `secrets`."""
     of_proxy = pool.proxy_secrets()
     scrubber = _recent_scrubber((*secrets, *(of_proxy or ())))
     if target := response.redirect(url):

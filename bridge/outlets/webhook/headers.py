@@ -17,7 +17,7 @@ _is_safe = re.compile(r"[!#$&-~]*").fullmatch
 
 class Headers:
     def __init__(self, endpoint: WebhookSettings) -> None:
-        self._sign = Signer(endpoint.secret).sign
+        self._sign = Signer(endpoint.secret or ()).sign if endpoint.signed else None
         self._fixed = header_lines(
             {"Content-Type": "application/json", "ce-specversion": "1.0"}
             | {name: value.get_secret_value() for name, value in endpoint.headers.items()}
@@ -32,10 +32,11 @@ class Headers:
             f"{self._fixed}"
             f"webhook-id: {event_id}\r\n"
             f"webhook-timestamp: {timestamp}\r\n"
-            f"webhook-signature: {self._sign(event_id, timestamp, body)}\r\n"
             f"ce-id: {event_id}\r\n"
             f"{_common_lines(message.type, message.source, message.account)}"
         )
+        if self._sign:
+            lines += f"webhook-signature: {self._sign(event_id, timestamp, body)}\r\n"
         if subject:
             lines += f"ce-subject: {subject}\r\n"
         if sequence:

@@ -10,7 +10,7 @@ from bridge.delivery.kind import Answer, EndpointKind, Sender
 from bridge.events import Message, fingerprint
 from bridge.http import HttpError, Pool, Pools, Response, header_lines
 from bridge.oauth import TokenError, TokenSource
-from bridge.outlets.webhook.answers import failure_of, outage_of, pool_for
+from bridge.outlets.webhook.answers import answer_of, outage_of, pool_for
 from bridge.outlets.webhook.bearer import Bearer
 from bridge.outlets.webhook.headers import Headers
 from bridge.outlets.webhook.settings import WebhookSettings
@@ -47,7 +47,9 @@ async def open_webhook(
 
 class Webhook:
     def __init__(self, endpoint: WebhookSettings, pool: Pool, target: str) -> None:
+        self.quotes_successes = False
         self._endpoint = endpoint
+        self._template = endpoint.body
         self._pool = pool
         self._target = target
         self._now = asyncio.get_running_loop().time
@@ -60,6 +62,11 @@ class Webhook:
 
     async def send(self, message: Message) -> Answer:
         body = message.body
+        if self._template:
+            try:
+                body = self._template.render(body)
+            except ValueError as error:
+                return Answer("hopeless", text=str(error))
         deadline, headers = self._now() + self._timeout, self._headers.lines(message, body)
         tokens: list[str] = []
         try:
@@ -76,11 +83,10 @@ class Webhook:
             return Answer("unavailable", text=f"no OAuth token: {error}", advice=error.advice)
         except HttpError as error:
             return outage_of(error)
-        return _DELIVERED.get(response.status) or self._failure(response, tokens)
-
-    def _failure(self, response: Response, tokens: list[str]) -> Answer:
+        if (delivered := _DELIVERED.get(response.status)) and not self.quotes_successes:
+            return delivered
         secrets, url = self._endpoint.secrets(), self._endpoint.url.get_secret_value()
-        return failure_of(response, (*secrets, *tokens), url, self._pool)
+        return answer_of(response, (*secrets, *tokens), url, self._pool)
 
     async def _post_with_token(
         self, bearer: Bearer, body: bytes, headers: str, deadline: float, tokens: list[str]

@@ -6,11 +6,22 @@ from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import PydanticKnownError
 
 from bridge.config.endpoints import EndpointSettings
 from bridge.config.network import OAuth
 from bridge.config.section import Fault
+from bridge.config.template import JsonTemplate
 from bridge.config.values import SECRET_PREFIX, Secret, SecretUrl, in_clear, travels_in_clear
 from bridge.outlet_table import CONFIGURED_KINDS
 
@@ -93,7 +104,9 @@ HeaderValue = Annotated[Secret, AfterValidator(_header_value)]
 class WebhookSettings(EndpointSettings):
     kind: Annotated[Literal["webhook"], BeforeValidator(_known_kind)] = "webhook"
     url: SecretUrl
-    secret: SigningSecrets
+    signed: bool = True
+    secret: SigningSecrets | None = Field(default=None, validate_default=True)
+    body: Annotated[JsonTemplate, PlainValidator(JsonTemplate.of)] | None = None
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
     oauth: OAuth | None = None
 
@@ -103,6 +116,10 @@ class WebhookSettings(EndpointSettings):
         if self.oauth and travels_in_clear(self.oauth.token_url):
             yield in_clear(f"the client secret of endpoint {name}", "an https:// token_url")
 
+    def render(self, event: bytes, *, hide_secrets: bool = False) -> bytes:
+        """The body to send. Raises `ValueError`, naming the cause, if the template makes none."""
+        return self.body.render(event, hide_secrets=hide_secrets) if self.body else event
+
     def routes(self) -> Iterator[tuple[str, str, SecretStr | None]]:
         yield "url", self.url.get_secret_value(), self.proxy
         if self.oauth:
@@ -110,13 +127,22 @@ class WebhookSettings(EndpointSettings):
 
     def secrets(self) -> list[str]:
         """All that must be hidden if the receiver echoes it."""
-        secrets = [*self.secret, *self.headers.values()]
+        secrets = [*(self.secret or ()), *self.headers.values()]
+        if self.body:
+            secrets += self.body.secrets()
         if self.oauth:
             secrets.append(self.oauth.client_secret)
         if self.tls and self.tls.key_password:
             secrets.append(self.tls.key_password)
         url = urlsplit(self.url.get_secret_value())
         return [url.path.strip("/"), url.query, *(secret.get_secret_value() for secret in secrets)]
+
+    @field_validator("secret")
+    @classmethod
+    def _given_if_signed(cls, secret: object, info: ValidationInfo) -> object:
+        if secret is None and info.data.get("signed"):
+            raise PydanticKnownError("missing")
+        return secret
 
     @model_validator(mode="after")
     def _nothing_conflicts(self) -> Self:
