@@ -26,6 +26,7 @@ from benchmarks import (
 )
 from benchmarks.bench import Bench
 from benchmarks.fleet import memory, neighbours, traffic
+from benchmarks.wide import events, feeds
 from dev.kafka import HOST, Cluster, until_interrupted
 
 Measure = Callable[[Bench], Iterable[report.Sample]]
@@ -51,7 +52,14 @@ GROUPS: Mapping[str, Mapping[str, Measure]] = {
         "takeover": recovery.takeover,
         "idle": idle.measure,
     },
-    "sizes": {"wide": wide.measure},
+    "wide": {
+        f"wide-{name}": partial(wide.measure, part=part, name=name)
+        for name, part in (
+            ("feeds", feeds.feeds),
+            ("events", events.events),
+            ("notes", events.notes),
+        )
+    },
 }
 USUAL = {name: measure for group in GROUPS.values() for name, measure in group.items()}
 MEASURES: Mapping[str, Measure] = USUAL | {

@@ -1,24 +1,21 @@
 """What snapshots and the mirror cost: `python -m benchmarks.notes`.
 
 Two accounts get the same live events under ThreadPage's real limits, and one of them also loads its
-notes. Then, with no limits, a gateway mirrors 10,000 and 100,000 notes.
+notes.
 """
 
 import asyncio
 import statistics
 import tempfile
-import time
 from pathlib import Path
 
 import click
 
 from benchmarks.limits import Traffic
 from bridge.simulator import Simulator
-from dev import stage
 from dev.kafka import Cluster
 
 NOTES = 10_000
-SIZES = (10_000, 100_000)
 
 
 async def beside_live_events(bootstrap: str, folder: Path, feeds: int, seconds: float) -> None:
@@ -34,35 +31,6 @@ async def beside_live_events(bootstrap: str, folder: Path, feeds: int, seconds: 
             )
 
 
-async def at_size(bootstrap: str, folder: Path, notes: int) -> None:
-    async with Simulator(limits=None) as sim:
-        account = sim.add_account()
-        account.library.fill(notes, 10)
-        acme = {
-            "api_url": sim.api_url,
-            "token": account.add_token().secret,
-            "limits": stage.UNLIMITED,
-            "feeds": {"notes": {"mirror_notes": True}},
-        }
-        settings = {
-            "name": f"size-{notes}",
-            "kafka": {"bootstrap_servers": bootstrap},
-            "accounts": {"acme": acme},
-        }
-        with stage.gateway(folder, settings) as gateway:
-            peak, started = 0.0, time.monotonic()
-
-            def loaded() -> bool:
-                nonlocal peak
-                peak = max(peak, gateway.memory_mib())
-                return gateway.metric("webhook_deliveries_total") >= notes + 2
-
-            await asyncio.to_thread(stage.until, loaded, 0.25)
-            click.echo(
-                f"{notes:,} notes: {time.monotonic() - started:.0f} s, at most {peak:.0f} MiB"
-            )
-
-
 @click.command()
 @click.option("--seconds", default=90.0, show_default=True)
 def main(seconds: float) -> None:
@@ -72,8 +40,6 @@ def main(seconds: float) -> None:
                 beside_live_events(bootstrap, Path(one), 1, seconds),
                 beside_live_events(bootstrap, Path(five), 5, seconds),
             )
-            for notes in SIZES:
-                await at_size(bootstrap, Path(one), notes)
 
     with Cluster(full_speed=True) as cluster:
         asyncio.run(measure(cluster.bootstrap))

@@ -22,6 +22,7 @@ from benchmarks.report import GATEWAY, Figure, Sample, at_most
 from bridge.simulator import Garbage
 from dev import stage
 from dev.kafka import HOST
+from dev.windows import shard_of
 
 BURST_EVENTS = 20_000  # of 350 bytes
 WINDOWS, FULL_WINDOW = 20, 100_000
@@ -190,7 +191,7 @@ def _rotate_tokens(fleet: Fleet, customers: Sequence[Customer]) -> None:
 
 def _fail_commits(fleet: Fleet, customers: Sequence[Customer]) -> None:
     """Takes their shards' transactional IDs, so that Kafka refuses each shard's next commit."""
-    for shard in {each.shard for each in customers}:
+    for shard in {shard_of(each.name) for each in customers}:
         settings = {
             "bootstrap.servers": fleet.bench.bootstrap,
             "transactional.id": f"{fleet.settings['name']}.shard-{shard}",

@@ -5,9 +5,6 @@ customers share a connection. The gateway has its defaults, but for the call bud
 lifted. Every figure comes from the receiver, Kafka or the operating system.
 """
 
-import time
-import uuid
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,7 +14,6 @@ from typing import Any
 import click
 import orjson
 import trustme
-from confluent_kafka import Producer
 
 from benchmarks.bench import Bench, run_gateway
 from benchmarks.report import GATEWAY
@@ -27,10 +23,9 @@ from dev import stage
 from dev.audit import judge_webhooks
 from dev.kafka import HOST
 from dev.leash import Leashed
+from dev.windows import store_windows
 
-SHARDS = 16  # the gateway's default
 SETTLE_SECONDS = 3  # for the checkpoints of what has been delivered
-CHUNK_IDS = 16  # in one record of a stored window, as pages of one event leave them
 
 
 @dataclass
@@ -46,10 +41,6 @@ class Customer:
     @property
     def account(self) -> Account:
         return self.token.account
-
-    @property
-    def shard(self) -> int:
-        return zlib.crc32(f"account/{self.name}".encode()) % SHARDS
 
     @property
     def is_polled(self) -> bool:
@@ -113,32 +104,12 @@ class Fleet:
             self.until_polled(customers)
             yield gateway
 
-    def fill_windows(self, customers: Iterable[Customer], ids: int) -> None:
-        """Store repeat windows of UUIDs for a gateway that has run and is stopped.
-
-        Publishing that many events, a page each, would take hours. `repeat_remembered` proves that
-        the gateway has loaded them.
-        """
-        producer = Producer(
-            {
-                "bootstrap.servers": self.bench.bootstrap,
-                "queue.buffering.max.messages": 0,  # no limit
-                "log_level": 0,
-            }
-        )
-        topic, stamp = f"{self.settings['name']}.state", b"%d" % time.time()
-        window = [str(uuid.uuid4()).encode() for _ in range(ids)]
-        chunks = [
-            b"\n".join([stamp, *window[at : at + CHUNK_IDS]]) for at in range(0, ids, CHUNK_IDS)
-        ]
-        for customer in customers:
-            customer.remembered = window[ids // 10].decode()
-            for number, chunk in enumerate(chunks):
-                producer.produce(
-                    topic, chunk, f"feed/{customer.name}/seen/{number}", customer.shard
-                )
-        if producer.flush(stage.PATIENCE_SECONDS):
-            raise click.ClickException("the repeat windows could not be stored")
+    def fill_windows(self, customers: Sequence[Customer], ids: int) -> None:
+        """For a gateway that has run and is stopped."""
+        accounts = {each.name: each.name for each in customers}
+        remembered = store_windows(self.bench.bootstrap, self.settings["name"], accounts, ids)
+        for each in customers:
+            each.remembered = remembered
 
     def repeat_remembered(self, customers: Iterable[Customer]) -> None:
         """If one of these is delivered, the next audit fails."""
