@@ -1,7 +1,8 @@
 """What an operator asks of a task. Its shard's owner commits the result with the effect, once."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple, assert_never, cast
 
 import msgspec
 
@@ -16,6 +17,11 @@ class TaskId(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.name}"
+
+    @classmethod
+    def parse(cls, text: str) -> "TaskId":
+        kind, _, name = text.partition("/")
+        return cls(cast(TaskKind, kind), name)
 
 
 class Home(NamedTuple):
@@ -120,8 +126,63 @@ class Result(msgspec.Struct, frozen=True, tag=True):
     outcome: Outcome
 
 
-def to_record(item: Command | Result) -> Record:
+class Performed(msgspec.Struct, frozen=True, tag=True):
+    """A command that needed no owner. It is recorded only so that `audit` lists it."""
+
+    id: str
+    task: TaskId
+    words: str
+    by: str | None
+    outcome: Outcome
+
+
+_read_item = msgspec.json.Decoder(Command | Result | Performed).decode
+
+
+def to_record(item: Command | Result | Performed) -> Record:
     return Record(item.id.encode(), msgspec.json.encode(item))
+
+
+def from_value(value: bytes | None) -> Command | Result | Performed | None:
+    """None for any other record, such as a command that only a newer release knows."""
+    try:
+        item: Command | Result | Performed = _read_item(value or b"")
+    except msgspec.DecodeError:
+        return None
+    return item
+
+
+def words_for(item: Command | Performed) -> str | None:
+    """Much as the operator typed it. None for a step that follows from an earlier one."""
+    if isinstance(item, Performed):
+        return item.words
+    kind, name = item.home.task
+    match action := item.action:
+        case Pause() | Resume() | Retry() | Snapshot() | Forget():
+            return f"{kind}s {type(action).__name__.lower()} {name}"
+        case Skip():
+            return f"endpoints skip {name} {action.event_id or ''}".strip()
+        case Replay():
+            until = f" --until {written_time(action.until)}" if action.until else ""
+            new_ids = " --new-ids" if action.new_ids else ""
+            return f"endpoints replay {name} --since {written_time(action.since)}{until}{new_ids}"
+        case Resend():
+            return f"events resend {action.event_id} --endpoint {name}"
+        case ReplayLetters() | DiscardLetters():
+            verb = "replay" if isinstance(action, ReplayLetters) else "discard"
+            which = action.ids[0] if len(action.ids) == 1 else f"({len(action.ids):,} IDs)"
+            return f"dead-letters {verb} --{kind} {name} {which}"
+        case MoveOut():
+            return f"{kind}s move {name} {action.to.task.name}"
+        case MoveIn() | MoveEnd():
+            return None
+        case _:
+            assert_never(action)
+
+
+def written_time(seconds: float) -> str:
+    """As the option --since takes it."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 # The last step of a command. It only queues commits, which become one with the result.

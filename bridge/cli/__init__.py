@@ -4,10 +4,12 @@ from importlib import import_module
 
 import click
 
-COMMANDS = (
-    *("run", "demo", "simulate", "receive", "check", "tail", "kafka"),
-    *("status", "feeds", "endpoints", "dead-letters"),
-)
+_SECTIONS = {
+    "Getting started": ("demo", "run", "tail", "receive", "simulate"),
+    "With a running gateway": ("status", "events", "endpoints", "feeds", "dead-letters", "audit"),
+    "Setting up a server": ("check", "kafka"),
+}
+COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)
 
 
 class _BadConfiguration(click.ClickException):
@@ -26,6 +28,17 @@ class _Commands(click.Group):
         name = cmd_name.replace("-", "_")
         command: click.Command = getattr(import_module(f"bridge.cli.{name}"), name)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for heading, names in _SECTIONS.items():
+            commands = {name: self.get_command(ctx, name) for name in names}
+            with formatter.section(heading):
+                formatter.write_dl(
+                    (name.ljust(width), command.get_short_help_str(limit=100))
+                    for name, command in commands.items()
+                    if command
+                )
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -54,7 +67,13 @@ def _for_people(error: Exception) -> Exception:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="threadpage-bridge")
 def main() -> None:
-    """ThreadPage pull feeds to Kafka, exactly once.
+    """Turn changes to your ThreadPage notes into webhooks or Kafka events.
 
-    Try it without a token: threadpage-bridge demo
+    On a laptop it needs no Kafka, no public URL and no configuration file:
+
+    \b
+      export THREADPAGE_TOKEN=tp_...
+      threadpage-bridge run --forward-to 3000
+
+    No token yet? `threadpage-bridge demo` shows it with a simulated ThreadPage.
     """

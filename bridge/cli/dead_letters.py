@@ -7,8 +7,24 @@ from typing import Any
 import click
 
 from bridge.cli.client import Json
-from bridge.cli.display import moment, plain, print_json, print_table, progress
-from bridge.cli.remote import Remote, confirm, remote_options, segment, yes_option
+from bridge.cli.display import (
+    answer_of,
+    counted,
+    moment,
+    print_body,
+    print_facts,
+    print_table,
+    progress,
+)
+from bridge.cli.remote import (
+    Remote,
+    account_option,
+    confirm,
+    page_options,
+    remote_options,
+    segment,
+    yes_option,
+)
 
 BATCH = 1_000
 PAUSES_FOR_ROOM = (1, 2, 4)  # seconds, while an endpoint has as much parked as it may
@@ -24,30 +40,31 @@ def _owner_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _choice_options(command: Callable[..., None]) -> Callable[..., None]:
-    all_ = click.option("--all", "everything", is_flag=True, help="All of --endpoint or --feed.")
+    all_ = click.option(
+        "--all", "everything", is_flag=True, help="All those of --endpoint or --feed."
+    )
     return click.argument("ids", nargs=-1)(all_(_owner_options(command)))
 
 
 @click.group("dead-letters")
 def dead_letters() -> None:
-    """List, show, replay or discard events that were given up."""
+    """Review events that failed for good, and replay or discard them."""
 
 
 @dead_letters.command("list")
 @_owner_options
-@click.option("--limit", type=click.IntRange(1, 200), default=20, show_default=True)
-@click.option("--cursor", help="Go on after an earlier page.")
+@account_option
+@page_options
 @remote_options
 def list_(remote: Remote, **query: Any) -> None:
     """List dead letters, newest first."""
     page = remote.client.get("/dead-letters", **query)
-    if remote.as_json:
-        print_json(page)
+    if remote.print_json(page):
         return
     if items := page["items"]:
         print_table(("ID", "Time", "Of", "Event", "Reason"), ((_cells(each), "") for each in items))
     more = f" Next page: --cursor {page['next_cursor']}" if page["next_cursor"] else ""
-    click.echo(plain(f"{len(items)} of {page['total']:,} dead letters.{more}"))
+    click.echo(f"{len(items)} of {counted(page['total'], 'dead letter')}.{more}")
 
 
 @dead_letters.command()
@@ -56,26 +73,29 @@ def list_(remote: Remote, **query: Any) -> None:
 def show(remote: Remote, id_: str) -> None:
     """Show a dead letter with its attempts and its body."""
     letter = remote.client.get(f"/dead-letters/{segment(id_)}")
-    if remote.as_json:
-        print_json(letter)
+    if remote.print_json(letter):
         return
     facts = letter | {"time": moment(letter["time"]), "size": f"{letter['size']:,} bytes"}
-    for key in "id", "task", "feed", "event_id", "type", "time", "reason", "size":
-        click.echo(f"{key:10}{plain(facts[key] or '-')}")
+    keys = "id", "task", "feed", "event_id", "type", "time", "reason", "size"
+    print_facts({key: facts[key] for key in keys})
     for each in letter["attempts"]:
-        click.echo(plain(f"attempt   {moment(each['time'])} {_answer(each)}"))
-    click.echo("\n" + "\n".join(map(plain, letter["body"].split("\n"))))
+        print_facts({"attempt": f"{moment(each['time'])} {answer_of(each)}"})
+    print_body(letter["body"])
 
 
 @dead_letters.command()
 @_choice_options
-@click.option("--to", metavar="NAME", help="The new name of their feed or endpoint.")
+@click.option(
+    "--to", metavar="NAME", help="Replay them to this feed or endpoint, if theirs was renamed."
+)
 @remote_options
 def replay(
     remote: Remote, ids: tuple[str, ...], everything: bool, to: str | None, **owner: str | None
 ) -> None:
     """Try dead letters again, by ID or with --endpoint NAME --all."""
     total = _count(remote, ids, everything, owner)
+    if everything and total:
+        click.echo(f"Replaying {counted(total, 'dead letter')}.", err=True)
     _work_through(remote, "replay", ids, total, owner | {"to": to})
 
 
@@ -89,7 +109,7 @@ def discard(
     """Delete dead letters for good, by ID or with --endpoint NAME --all."""
     total = _count(remote, ids, everything, owner)
     if everything and total:
-        confirm(f"Delete {total:,} dead letters for good?", yes)
+        confirm(f"Delete {counted(total, 'dead letter')} for good?", yes)
     _work_through(remote, "discard", ids, total, owner)
 
 
@@ -118,17 +138,16 @@ def _work_through(remote: Remote, verb: str, ids: tuple[str, ...], total: int, b
     if outcome := receipt["outcome"]:
         message = f"{verb.capitalize()}ed {done:,} of {total:,}."
         if done < total:
-            stuck = "The rest found no room among the parked events, or are gone. See `status`."
+            stuck = (
+                "The rest found no room among the events that wait for a retry, or are gone. "
+                "See `threadpage-bridge status`."
+            )
             message += f" {stuck if outcome['ok'] else outcome['message']}"
         receipt["outcome"] = {"ok": done >= total, "message": message, "count": done}
     remote.report(receipt)
 
 
 def _cells(letter: Json) -> list[str]:
-    last = [_answer(each) for each in letter["attempts"][-1:]]
+    last = [answer_of(each) for each in letter["attempts"][-1:]]
     reason = ": ".join([letter["reason"], *last])[:REASON_CHARACTERS]
     return [letter["id"], moment(letter["time"]), letter["task"], letter["event_id"], reason]
-
-
-def _answer(attempt: Json) -> str:
-    return " ".join(str(part) for part in (attempt["status"], attempt["answer"]) if part)

@@ -1,7 +1,6 @@
 """What operators read. Text from elsewhere stays text: it is never markup or a terminal escape."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -29,8 +28,18 @@ def moment(seconds: float) -> str:
     return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")
 
 
-def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+def print_facts(facts: Mapping[str, object]) -> None:
+    for name, value in facts.items():
+        click.echo(f"{name:10}{plain(value or '-')}")
+
+
+def print_body(body: str | None) -> None:
+    text = "A viewer is not shown the body." if body is None else body
+    click.echo("\n" + "\n".join(map(plain, text.split("\n"))))
+
+
+def answer_of(attempt: Mapping[str, object]) -> str:
+    return " ".join(str(part) for part in (attempt["status"], attempt["answer"]) if part)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[tuple[Sequence[object], str]]) -> None:

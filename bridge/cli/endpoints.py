@@ -1,42 +1,29 @@
 """`endpoints`: a command lives in the gateway, so leaving its progress bar does not stop it."""
 
 import time
-from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
 import click
 
 from bridge.cli.client import Client
 from bridge.cli.display import plain, progress
-from bridge.cli.remote import Remote, remote_options, segment
+from bridge.cli.remote import Remote, remote_options, segment, when
 from bridge.cli.verbs import add_verbs
 
 POLL_SECONDS = 0.5
 _MOVING_STATES = ("starting", "running", "rate_limited")
 
 
-def when(value: str) -> float:
-    from bridge.config.values import parse_duration
-
-    with suppress(ValueError, OverflowError):
-        if value.endswith(tuple("smhd")):  # a bare number could be a date or a duration
-            return max(0.0, time.time() - parse_duration(value))
-        if "-" in value:
-            return datetime.fromisoformat(value).timestamp()
-    raise click.BadParameter("write how long ago, like 2h, or a time, like 2027-01-31T14:00Z")
-
-
 @click.group()
 def endpoints() -> None:
-    """Pause, resume, test or repair an endpoint."""
+    """Test, pause or repair an endpoint: a place that gets your events."""
 
 
 add_verbs(
     endpoints,
     "endpoint",
-    resuming="Deliver again, after a pause or a 410.",
-    forgetting="The events that it is still owed will not be delivered.",
+    resuming="Deliver again, after a pause or after the receiver answered 410.",
+    forgetting="Its undelivered events will never be sent.",
 )
 
 
@@ -45,7 +32,10 @@ add_verbs(
 @click.argument("event_id", required=False)
 @remote_options
 def skip(remote: Remote, name: str, event_id: str | None) -> None:
-    """Make an event a dead letter. Default: the oldest that is failing."""
+    """Give up on a failing event, so that the events behind it can go.
+
+    The event becomes a dead letter. Without EVENT_ID, it is the oldest one that is failing.
+    """
     remote.command(f"/endpoints/{segment(name)}/skip", event_id=event_id)
 
 
@@ -87,7 +77,8 @@ def _follow(client: Client, name: str) -> None:
                 continue  # reported before the replay
             if state not in _MOVING_STATES:
                 raise click.ClickException(
-                    f"the endpoint is {plain(state)}: the replay waits with it. See `status`."
+                    f"the endpoint is {plain(state)}: the replay waits with it. "
+                    "See `threadpage-bridge status`."
                 )
             if state != "starting" and not figures.get("replaying"):
                 return

@@ -8,14 +8,14 @@ from bridge.cli.verbs import add_verbs
 
 @click.group()
 def feeds() -> None:
-    """Pause, resume, retry, snapshot, move or forget a feed."""
+    """Pause or repair a feed: a stream of events from ThreadPage."""
 
 
 add_verbs(
     feeds,
     "feed",
-    resuming="Lift the feed's pause, here and at ThreadPage.",
-    forgetting="Its cursor is lost, and so are the events that it has not read.",
+    resuming="Read the feed again, after a pause here or at ThreadPage.",
+    forgetting="It loses its place, and the events that it has not read yet.",
 )
 
 

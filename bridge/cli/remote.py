@@ -1,10 +1,15 @@
 """What the commands that talk to a gateway share. A found token goes only to its own URL."""
 
+import json
 import os
 import re
+import shlex
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,21 +18,50 @@ from urllib.parse import quote
 import click
 
 from bridge.cli.client import TOKEN_VARIABLE, Client, Json
-from bridge.cli.display import plain, print_json
+from bridge.cli.display import plain
 
 if TYPE_CHECKING:
     from bridge.cli.registration import Registration
 
 _URL = re.compile(r"https?://(\[[0-9A-Fa-f:.]+\]|[\w-]+(\.[\w-]+)*)(:\d{1,5})?(/[\w./~-]*)?", re.A)
 
+_ADVISED_COMMAND = re.compile(
+    r"`(threadpage-bridge (?:status|feeds|endpoints|events|dead-letters|accounts|audit)\b[^`]*)`"
+)
+
+Command = Callable[..., None]
+
+
+def when(value: str) -> float:
+    from bridge.config.values import parse_duration
+
+    with suppress(ValueError, OverflowError):
+        if value.endswith(tuple("smhd")):  # a bare number could be a date or a duration
+            return max(0.0, time.time() - parse_duration(value))
+        if "-" in value:
+            return datetime.fromisoformat(value).timestamp()
+    raise click.BadParameter("write how long ago, like 2h, or a time, like 2027-01-31T14:00Z")
+
+
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 account_option = click.option("--account", metavar="NAME", help="Only those of this account.")
+since_option = click.option(
+    "--since", type=when, metavar="TIME", help="Only from then on: 2h, or 2027-01-31T14:00Z."
+)
+
+
+def page_options(command: Command) -> Command:
+    limit = click.option(
+        "--limit", type=click.IntRange(1, 200), default=20, show_default=True, help="How many."
+    )
+    return limit(click.option("--cursor", help="Continue after an earlier page.")(command))
 
 
 @dataclass(frozen=True)
 class Remote:
     client: Client
     as_json: bool
+    options: Sequence[str]  # with which this command found the gateway
 
     def command(self, path: str, **body: object) -> None:
         self.report(self.client.command(path, **body))
@@ -37,18 +71,26 @@ class Remote:
         outcome = receipt["outcome"]
         if warning := receipt.get("warning"):
             click.echo(plain(warning), err=True)
-        if self.as_json:
-            print_json(receipt)
-        elif outcome:
-            click.echo(plain(outcome["message"]), err=not outcome["ok"])
-        else:
-            message = f"Command {receipt['id']} is still queued, and may yet run. See `status`."
-            click.echo(plain(message), err=True)
+        if not self.print_json(receipt):
+            queued = "The command is still queued, and may yet run: see `threadpage-bridge audit`."
+            message = outcome["message"] if outcome else queued
+            click.echo(self.pasteable(message), err=not (outcome and outcome["ok"]))
         if not (outcome and outcome["ok"]):
             raise click.exceptions.Exit(1)
 
+    def print_json(self, answer: Json) -> bool:
+        """Prints the answer if --json was given, and says whether it did."""
+        if self.as_json:
+            click.echo(json.dumps(answer, indent=2))
+        return self.as_json
 
-def remote_options(command: Callable[..., None]) -> Callable[..., None]:
+    def pasteable(self, message: str) -> str:
+        """A command in the message will find the same gateway as this one did."""
+        options = "".join(f" {shlex.quote(each)}" for each in self.options)
+        return plain(_ADVISED_COMMAND.sub(lambda match: f"`{match[1]}{options}`", message))
+
+
+def remote_options(command: Command) -> Command:
     """Adds the options to a command, and hands them to it as one argument, `remote`."""
 
     @click.option(
@@ -57,15 +99,18 @@ def remote_options(command: Callable[..., None]) -> Callable[..., None]:
         "path",
         type=click.Path(path_type=Path),
         metavar="FILE",
-        help="The gateway's file. Default: the gateway that you run on this machine.",
+        help="Ask the gateway that runs this file. Default: the one you run on this machine.",
     )
-    @click.option("--url", metavar="URL", help=f"Any replica. The token is in {TOKEN_VARIABLE}.")
+    @click.option(
+        "--url", metavar="URL", help=f"Ask the gateway at this URL, with {TOKEN_VARIABLE}."
+    )
     @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
     @wraps(command)
     def with_remote(path: Path | None, url: str | None, as_json: bool, **others: Any) -> None:
         if url is not None and not _URL.fullmatch(url):
             raise click.BadParameter("write it like http://127.0.0.1:8080", param_hint="--url")
-        command(remote=Remote(_locate(path, url and url.rstrip("/")), as_json), **others)
+        options = [*(("-c", str(path)) if path else ()), *(("--url", url) if url else ())]
+        command(remote=Remote(_locate(path, url and url.rstrip("/")), as_json, options), **others)
 
     return with_remote
 
@@ -99,7 +144,7 @@ def _locate(path: Path | None, url: str | None) -> Client:
     if given := os.environ.get(TOKEN_VARIABLE, "").strip():
         if not re.fullmatch("[!-~]+", given):
             raise click.UsageError(f"{TOKEN_VARIABLE} must hold the token alone, in ASCII")
-        tokens.append(given)
+        tokens.insert(0, given)  # so that an operator acts under their own name
     if not tokens:
         raise click.ClickException(
             f"no gateway of yours runs at {url}, so its admin token is not known. Start it, "

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from bridge.cli.client import Client, Json
-from bridge.cli.display import counted, plain, print_json, print_table, span
+from bridge.cli.display import counted, print_table, span
 from bridge.cli.remote import Remote, account_option, remote_options
 
 ROWS = 40
@@ -36,10 +36,8 @@ def status(remote: Remote, everything: bool, account: str | None) -> None:
         answer = _all_pages(remote.client, account)
     else:
         answer = remote.client.get("/status", limit=ROWS, order="urgency", account=account)
-    if remote.as_json:
-        print_json(answer)
-    else:
-        _print(answer)
+    if not remote.print_json(answer):
+        _print(remote, answer)
     if answer["needs_person"] or (account and answer["needs_customer"]):
         raise click.exceptions.Exit(1)
 
@@ -49,7 +47,7 @@ def _all_pages(client: Client, account: str | None) -> Json:
     return pages[-1] | {"tasks": [task for page in pages for task in page["tasks"]]}
 
 
-def _print(answer: Json) -> None:
+def _print(remote: Remote, answer: Json) -> None:
     tasks = sorted(answer["tasks"], key=_urgency)
     print_table(_HEADINGS, ((_cells(task), _style(task)) for task in tasks))
     if (hidden := answer["total"] - len(tasks)) > 0:
@@ -60,7 +58,7 @@ def _print(answer: Json) -> None:
     for each in [*tasks, *answer["faults"]]:
         if lines := [*_explanation(each), *_progress(each.get("figures", {}))]:
             heading = f"{each['kind']} {each['name']}: {each['condition']['state']}"
-            click.echo("\n" + "\n  ".join(map(plain, [heading, *lines])))
+            click.echo("\n" + "\n  ".join(map(remote.pasteable, [heading, *lines])))
     click.echo("\n" + "\n".join(_summary(answer)))
 
 

@@ -17,17 +17,20 @@ def add_verbs(group: click.Group, kind: str, resuming: str, forgetting: str) -> 
 
     add_simple("pause", f"Stop the {kind} until it is resumed. Its events wait.")
     add_simple("resume", resuming)
-    add_simple("retry", "Try again now.")
+    add_simple("retry", "Try again now, without waiting for the next retry.")
 
     @group.command()
     @click.argument("name")
     @click.argument("new_name", required=False)
     @remote_options
     def move(remote: Remote, name: str, new_name: str | None) -> None:
-        """Hand the state to a new name, or to where the file now has this one."""
+        """Keep the place of NAME under NEW_NAME, after a rename.
+
+        Without NEW_NAME, it follows NAME to the account that the file now has it in.
+        """
         remote.command(f"/{kind}s/{segment(name)}/move", to=new_name or name)
 
-    @group.command(help=f"Delete the {kind}'s state. {forgetting}")
+    @group.command(help=f"Delete what is stored of the {kind}. {forgetting}")
     @click.argument("name")
     @yes_option
     @remote_options

@@ -3,11 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable, Set
-from contextlib import suppress
 
-import msgspec
-
-from bridge.commands import Command, Outcome, Result, to_record
+from bridge.commands import Command, Outcome, Result, from_value, to_record
 from bridge.concurrency import within
 from bridge.store.seam import Chunk, Partition, Store
 
@@ -27,14 +24,13 @@ class Inbox:
 
     def note(self, chunk: Chunk) -> None:
         for entry in chunk.entries:
-            with suppress(msgspec.DecodeError):  # a newer release's command expires unanswered
-                item = msgspec.json.decode(entry.value or b"", type=Command | Result)
-                if isinstance(item, Result):
-                    if command := self._waiting.pop(item.id, None):
-                        self.on_result(command)
-                    self._results[item.id] = entry.time, item.outcome
-                elif item.id not in self._results:
-                    self._waiting[item.id] = item
+            item = from_value(entry.value)
+            if isinstance(item, Result):
+                if command := self._waiting.pop(item.id, None):
+                    self.on_result(command)
+                self._results[item.id] = entry.time, item.outcome
+            elif isinstance(item, Command) and item.id not in self._results:
+                self._waiting[item.id] = item
         oldest = time.time() - RESULT_SECONDS
         self._results = {id_: each for id_, each in self._results.items() if each[0] > oldest}
         self._waiting = {each.id: each for each in self.waiting()}

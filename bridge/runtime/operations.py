@@ -11,6 +11,7 @@ import msgspec
 from bridge import commands
 from bridge.commands import Action, Command, Home, Outcome, TaskId
 from bridge.config.values import NAME
+from bridge.runtime.accounts import account_of
 from bridge.runtime.gateway import Gateway
 from bridge.runtime.plans import shard_of
 from bridge.runtime.task_set import ReplicaServices
@@ -63,6 +64,14 @@ class Operations:
             raise NotFound("no such command is known: it may have expired before an owner took it")
         return Receipt(id_, outcome)
 
+    async def record(self, task: TaskId, words: str, outcome: Outcome) -> Receipt:
+        """For a command that this replica has carried out itself."""
+        performed = commands.Performed(str(uuid.uuid4()), task, words, self._by, outcome)
+        await self._services.store.post(
+            self._services.inbox.partition, commands.to_record(performed)
+        )
+        return Receipt(performed.id, outcome)
+
     async def forget(self, task: TaskId) -> Receipt:
         return await self._send(await self._stored(task), commands.Forget())
 
@@ -70,6 +79,7 @@ class Operations:
         if not TASK_NAME.fullmatch(name):
             raise Conflict("the new name must be 1 to 100 letters, digits, '.', '_' or '-'")
         new, plans = old._replace(name=name), self._gateway.plans
+        self._ensure_same_customer(old, new)
         origin = await self._stored(old)
         if new in plans:
             target = self.home_of(new)
@@ -87,8 +97,10 @@ class Operations:
         self, task: TaskId, ids: Sequence[str], to: str | None = None
     ) -> Receipt:
         """`to` takes them if their task was renamed."""
+        target = task._replace(name=to or task.name)
+        self._ensure_same_customer(task, target)
         action = commands.ReplayLetters(await self._letters(task, ids))
-        return await self._send(self.home_of(task._replace(name=to or task.name)), action)
+        return await self._send(self.home_of(target), action)
 
     async def discard_letters(self, task: TaskId, ids: Sequence[str]) -> Receipt:
         action = commands.DiscardLetters(await self._letters(task, ids))
@@ -111,6 +123,18 @@ class Operations:
             return Home(task, known[0].shard)
         names = (each.name for each in self._gateway.plans if each.kind == task.kind)
         raise NotFound(f"there is no {task.kind} of that name{nearest_name(task.name, names)}")
+
+    def _ensure_same_customer(self, origin: TaskId, target: TaskId) -> None:
+        """A mistyped name must never hand a customer someone else's events.
+
+        A feed may follow its account from the main file into `accounts_dir`: it reads only what
+        its token allows.
+        """
+        config = self._gateway.config
+        ours, theirs = account_of(origin, config), account_of(target, config)
+        is_customers = ":" in target.name or theirs in config.customers
+        if is_customers and ours != theirs and (ours or origin.kind == "endpoint"):
+            raise Conflict(f"{target.name} is account {theirs}'s, and {origin.name} is not")
 
     async def _stored(self, task: TaskId) -> Home:
         self._services.rename_guard.invalidate()

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator, Mapping, Set
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 import structlog
@@ -170,7 +170,7 @@ class Snapshot:
     def unsettled(self) -> dict[TaskId, TaskView]:
         """Those that are not running, or need a person."""
         plans = self._gateway.plans
-        suspects = self._reported.unsettled() | set(map(_task_id, self._letters))
+        suspects = self._reported.unsettled() | set(map(TaskId.parse, self._letters))
         tasks = {task for task in suspects if task in plans or task in self._elsewhere}
         tasks |= (plans.keys() - self._reported.tasks()) | self._removed()
         views = {task: self.view(task) for task in tasks}
@@ -216,7 +216,7 @@ class Snapshot:
         config = self._gateway.config
         return {
             task
-            for task in [*self._remains, *map(_task_id, self._letters)]
+            for task in [*self._remains, *map(TaskId.parse, self._letters)]
             if task.kind in ("feed", "endpoint")
             and task not in self._gateway.plans
             and task not in self._elsewhere
@@ -233,11 +233,6 @@ class Snapshot:
             return TaskStatus(*task, Condition("removed", "operator", advice), figures)
         advice = f"{dead_letter_advice(task)} To replay them, name another {task.kind} with --to."
         return TaskStatus(*task, Condition("removed", "operator", advice), {})
-
-
-def _task_id(text: str) -> TaskId:
-    kind, _, name = text.partition("/")
-    return TaskId(cast(TaskKind, kind), name)
 
 
 def _advice_for_removed(task: TaskId, remains: Remains, gateway: "Gateway") -> str:

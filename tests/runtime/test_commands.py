@@ -177,7 +177,7 @@ async def test_dead_letters_are_paged_from_the_newest(each_rig):
             each_rig.account.emit_raw(b"[%d]" % number)
         await gateway.reads(25, "feed_dead_letters", feed="notes")
         letters, before, bodies = gateway.gateway.services.letters, float("inf"), []
-        while page := letters.newest(None, before, 10):
+        while page := letters.newest([str(NOTES)], before, 10):
             async with aclosing(letters.load(page, bodies=True)) as loaded:
                 kept = [each async for each in loaded]
             before, bodies = kept[0].offset, [each.body for each in kept] + bodies

@@ -62,8 +62,8 @@ class LetterIndex:
             if not await within(STALL_SECONDS, self._moved.wait()):
                 raise Unavailable(f"reading {self.partition.topic} makes no progress")
 
-    def count(self, task: str | None = None) -> int:
-        return sum(map(len, self._of(task)))
+    def count(self, task: str) -> int:
+        return len(self._offsets.get(task, ()))
 
     def counts(self) -> dict[str, int]:
         """By task, for those that have any."""
@@ -72,9 +72,9 @@ class LetterIndex:
     def task_of(self, id_: str) -> str | None:
         return next((task for task, offsets in self._offsets.items() if id_ in offsets), None)
 
-    def newest(self, task: str | None, before: float, limit: int) -> list[str]:
+    def newest(self, tasks: Iterable[str], before: float, limit: int) -> list[str]:
         """IDs, from the offset `before` downwards."""
-        backwards = (reversed(offsets.items()) for offsets in self._of(task))
+        backwards = (reversed(self._offsets[task].items()) for task in tasks)
         merged = heapq.merge(*backwards, key=lambda item: item[1], reverse=True)
         return list(islice((id_ for id_, offset in merged if offset < before), limit))
 
@@ -83,7 +83,8 @@ class LetterIndex:
 
     async def load(self, ids: Collection[str], *, bodies: bool) -> AsyncGenerator[Kept]:
         """Those that still exist, oldest first."""
-        offsets = {each[id_] for each in self._of(None) for id_ in each.keys() & ids}
+        wanted = set(ids)
+        offsets = {each[id_] for each in self._offsets.values() for id_ in each.keys() & wanted}
         async for entry in self._entries_at(offsets):
             letter = msgspec.json.decode(dict(entry.headers)[DESCRIPTION_HEADER], type=Letter)
             body = await self._body(letter, entry) if bodies else b""
@@ -120,6 +121,3 @@ class LetterIndex:
                 if entry.offset in wanted:
                     yield entry
             wanted = {offset for offset in wanted if offset >= chunks[0].position}
-
-    def _of(self, task: str | None) -> list[dict[str, int]]:
-        return [self._offsets.get(task, {})] if task else list(self._offsets.values())

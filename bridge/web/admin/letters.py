@@ -9,8 +9,18 @@ from msgspec import Meta
 
 from bridge.commands import Outcome, TaskId
 from bridge.log.dead_letters import Kept, SpentAttempt
+from bridge.runtime.accounts import account_of
 from bridge.runtime.operations import Conflict, NotFound, Receipt
-from bridge.web.admin.route import AdminRequest, Ask, Limit, Name, Route
+from bridge.web.admin.route import (
+    AdminRequest,
+    Ask,
+    Limit,
+    Name,
+    Offset,
+    OffsetCursor,
+    Route,
+    Search,
+)
 from bridge.web.admin.tasks import at_once
 
 LETTERS_AT_ONCE = 1_000
@@ -35,7 +45,10 @@ class _OfTask(Ask, frozen=True):
 
 class LettersQuery(_OfTask, frozen=True):
     limit: Limit = 50
-    cursor: Annotated[str, Meta(pattern="^[0-9]{1,19}$")] | None = None
+    cursor: OffsetCursor | None = None
+    offset: Offset = 0
+    account: Name | None = None
+    search: Search | None = None
 
 
 class Letters(_OfTask, frozen=True):
@@ -80,12 +93,20 @@ class DeadLetters(msgspec.Struct, frozen=True):
 
 
 async def page(request: AdminRequest, ask: LettersQuery) -> DeadLetters:
-    index, task = request.services.letters, str(ask.task) if ask.task else None
+    index, config, part = request.services.letters, request.gateway.config, ask.search or ""
     await _ensure_known(request, ask.task)
-    ids = index.newest(task, int(ask.cursor) if ask.cursor else math.inf, ask.limit + 1)
+    counts = {
+        owner: count
+        for owner, count in index.counts().items()
+        if ask.task in (None, task := TaskId.parse(owner))
+        and ask.account in (None, account_of(task, config))
+        and part.lower() in task.name.lower()
+    }
+    before = int(ask.cursor) if ask.cursor else math.inf
+    ids = index.newest(counts, before, ask.offset + ask.limit + 1)[ask.offset :]
     kept = [each async for each in index.load(ids[: ask.limit], bodies=False)]
     cursor = str(kept[0].offset) if kept and len(ids) > ask.limit else None
-    return DeadLetters([_described(each) for each in reversed(kept)], index.count(task), cursor)
+    return DeadLetters([_described(each) for each in reversed(kept)], sum(counts.values()), cursor)
 
 
 async def show(request: AdminRequest, ask: Ask) -> WholeDeadLetter:
@@ -116,7 +137,7 @@ async def _chosen(request: AdminRequest, ask: Letters) -> tuple[TaskId, Sequence
         raise _no_such_letter()
     if others:
         raise Conflict("these dead letters are of several tasks: send one request for each task")
-    return msgspec.convert(task.split("/"), TaskId), ask.ids
+    return TaskId.parse(task), ask.ids
 
 
 async def _ensure_known(request: AdminRequest, task: TaskId | None) -> None:

@@ -8,8 +8,11 @@ import msgspec
 from msgspec import Meta
 
 from bridge.commands import TaskId, TaskKind
+from bridge.config import EndpointSettings
+from bridge.filters import Filter
 from bridge.runtime import Gateway
-from bridge.runtime.operations import TASK_NAME, Operations, connected
+from bridge.runtime.operations import TASK_NAME, Conflict, Operations, connected
+from bridge.runtime.plans import EndpointPlan
 from bridge.runtime.task_set import ReplicaServices
 from bridge.web.admin.callers import Caller
 
@@ -18,6 +21,7 @@ WAIT_SECONDS = 10.0  # for a command's owner, before the answer is "still queued
 Name = Annotated[str, Meta(pattern=rf"^{TASK_NAME.pattern}$(?!\n)")]
 Limit = Annotated[int, Meta(ge=1, le=200)]
 Offset = Annotated[int, Meta(ge=0, le=10**9)]
+OffsetCursor = Annotated[str, Meta(pattern="^[0-9]{1,19}$")]
 Search = Annotated[str, Meta(max_length=200, description="Part of a name, in any case")]
 Moment = Annotated[float, Meta(ge=0, le=2**33, description="Seconds since 1970, UTC")]
 
@@ -51,6 +55,16 @@ class AdminRequest:
 
     def task(self, kind: TaskKind) -> TaskId:
         return TaskId(kind, self.path["name"])
+
+    def settings_of(self, endpoint: str) -> EndpointSettings:
+        task = self.operations.home_of(TaskId("endpoint", endpoint)).task
+        plan = self.gateway.plans.get(task)
+        if not isinstance(plan, EndpointPlan):
+            raise Conflict(f"this replica's file does not have {endpoint} yet: ask another replica")
+        return plan.endpoint
+
+    def filter_of(self, endpoint: str) -> Filter:
+        return Filter(self.settings_of(endpoint))
 
 
 @dataclass(frozen=True)

@@ -139,7 +139,7 @@ def _page(
         return rank, *_by_name(task)
 
     if ask.cursor:
-        after = _by_name(msgspec.convert(ask.cursor.split("/", 1), TaskId))
+        after = _by_name(TaskId.parse(ask.cursor))
         tasks = {task for task in tasks if _by_name(task) > after}
     key: Callable[[TaskId], tuple[int | str, ...]] = _by_name if ask.order == "name" else by_urgency
     end = ask.offset + ask.limit

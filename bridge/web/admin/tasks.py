@@ -13,9 +13,8 @@ from bridge.events import Message, endpoint_source, own_event
 from bridge.outlets.webhook.kind import open_webhook
 from bridge.outlets.webhook.settings import WebhookSettings
 from bridge.runtime.operations import Conflict, Receipt
-from bridge.runtime.plans import EndpointPlan
 from bridge.task import Blocked
-from bridge.web.admin import history
+from bridge.web.admin import spans
 from bridge.web.admin.route import AdminRequest, Ask, Moment, Name, Route
 
 TEST_TYPE = "bridge.test"
@@ -58,29 +57,34 @@ async def skip(request: AdminRequest, ask: Skip) -> Receipt:
 
 
 async def test(request: AdminRequest, ask: Ask) -> Receipt:
-    plan, now = _plan(request), time.time()
-    name = request.task("endpoint").name
-    if not isinstance(plan.endpoint, WebhookSettings):
+    name, now = request.path["name"], time.time()
+    endpoint = request.settings_of(name)
+    if not isinstance(endpoint, WebhookSettings):
         raise Conflict("only a webhook can be sent a test event")
     event = own_event(TEST_TYPE, {"endpoint": name}, str(uuid.uuid4()))
     source = endpoint_source(name)
     message = Message(event.id.decode(), TEST_TYPE, source, None, None, now, event.body)
     try:
-        async with open_webhook(plan.endpoint) as sender:
+        async with open_webhook(endpoint) as sender:
             answer = await sender.send(message)
     except Blocked as error:
         raise Conflict(str(error)) from None
     report = f"{message.id} {answer.outcome} after {1000 * (time.time() - now):,.0f} ms: {answer}"
-    return at_once(Outcome(answer.outcome == "delivered", report))
+    outcome = Outcome(answer.outcome == "delivered", report)
+    return await request.operations.record(
+        request.task("endpoint"), f"endpoints test {name}", outcome
+    )
 
 
 async def replay(request: AdminRequest, ask: Replay) -> ReplayReceipt:
-    plan, log = _plan(request), request.services.store.log
+    name, log = request.path["name"], request.services.store.log
+    topics = request.gateway.config.topics_of(request.settings_of(name))
     warning = None
-    if not await history.reaches(log, plan.sources.topics, ask.since):
+    if not await spans.reaches(log, topics, ask.since):
         warning = "The log no longer reaches back that far: the replay starts at its oldest event."
     if ask.dry_run:
-        count, whole = await history.count(log, plan, ask.since, ask.until or time.time())
+        takes, until = request.filter_of(name).takes, ask.until or time.time()
+        count, whole = await spans.count(log, topics, takes, ask.since, until)
         message = f"Events to send again: {'' if whole else 'at least '}{count:,}. None was sent."
         receipt = at_once(Outcome(True, message, count))
     else:
@@ -91,14 +95,6 @@ async def replay(request: AdminRequest, ask: Replay) -> ReplayReceipt:
 
 async def result(request: AdminRequest, ask: Ask) -> Receipt:
     return await request.operations.receipt(request.path["id"])
-
-
-def _plan(request: AdminRequest) -> EndpointPlan:
-    task = request.operations.home_of(request.task("endpoint")).task
-    plan = request.gateway.plans.get(task)
-    if not isinstance(plan, EndpointPlan):
-        raise Conflict(f"this replica's file does not have {task.name} yet: ask another replica")
-    return plan
 
 
 def _common_routes(kind: TaskKind) -> Iterator[Route]:
