@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from typing import Any
 
 import click
 
@@ -36,6 +37,13 @@ def print_facts(facts: Mapping[str, object]) -> None:
 def print_body(body: str | None) -> None:
     text = "A viewer is not shown the body." if body is None else body
     click.echo("\n" + "\n".join(map(plain, text.split("\n"))))
+
+
+def print_request(request: Mapping[str, Any]) -> None:
+    click.echo(plain(f"{request['method']} {request['url']}"))
+    for name, value in request["headers"].items():
+        click.echo(plain(f"{name}: {value}"))
+    print_body(request["body"])
 
 
 def answer_of(attempt: Mapping[str, object]) -> str:

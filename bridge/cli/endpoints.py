@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from bridge.cli.client import Client
-from bridge.cli.display import plain, progress
+from bridge.cli.display import plain, print_request, progress
 from bridge.cli.remote import Remote, remote_options, segment, when
 from bridge.cli.verbs import add_verbs
 
@@ -40,11 +40,24 @@ def skip(remote: Remote, name: str, event_id: str | None) -> None:
 
 
 @endpoints.command()
-@click.argument("name")
+@click.argument("name", required=False)
+@click.option("--type", "type_", metavar="TYPE", help="Such as note.created. Default: bridge.test.")
 @remote_options
-def test(remote: Remote, name: str) -> None:
-    """Send one signed bridge.test event, and show the answer."""
-    remote.command(f"/endpoints/{segment(name)}/test")
+def test(remote: Remote, name: str | None, type_: str | None) -> None:
+    """Send a signed sample event, and show the request and the answer.
+
+    NAME may be left out if there is only one endpoint.
+    """
+    path = f"/endpoints/{segment(name or remote.only_endpoint())}/test"
+    receipt = remote.client.command(path, type=type_)
+    if not remote.as_json and (request := receipt["request"]):
+        print_request(request)
+        answer = receipt["answer"]
+        click.echo(f"\nAnswer: {answer['status'] or 'none'}")
+        if answer["status"] and answer["text"]:
+            click.echo(plain(answer["text"]))
+        click.echo()
+    remote.report(receipt)
 
 
 @endpoints.command()

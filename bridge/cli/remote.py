@@ -84,6 +84,17 @@ class Remote:
             click.echo(json.dumps(answer, indent=2))
         return self.as_json
 
+    def only_endpoint(self) -> str:
+        names = [
+            task["name"]
+            for task in self.client.get("/status", kind="endpoint", limit=20)["tasks"]
+            if task["condition"]["state"] != "removed" and not task["name"].startswith("mirror:")
+        ]
+        if len(names) != 1:
+            some = f", such as {plain(', '.join(names))}" if names else ": the gateway has none"
+            raise click.UsageError(f"name an endpoint{some}")
+        return str(names[0])
+
     def pasteable(self, message: str) -> str:
         """A command in the message will find the same gateway as this one did."""
         options = "".join(f" {shlex.quote(each)}" for each in self.options)

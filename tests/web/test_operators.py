@@ -28,7 +28,7 @@ async def test_audit_says_who_ran_which_command_also_after_a_restart(each_rig, r
     items = first["items"] + second["items"]
     assert [(each["by"], each["command"], each["outcome"]["ok"]) for each in items] == [
         ("alice", "endpoints move hook other", True),
-        ("alice", "endpoints test hook", True),
+        ("alice", "endpoints test hook --type bridge.test", True),
         ("admin_token", "endpoints skip hook", False),
         ("alice", "feeds pause notes", True),
     ]

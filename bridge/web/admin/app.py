@@ -12,7 +12,7 @@ from bridge.concurrency import race
 from bridge.runtime import Gateway
 from bridge.runtime.operations import Conflict, NotFound, Receipt
 from bridge.store.seam import StoreError, Unavailable
-from bridge.web.admin import audit, events, letters, openapi, status, tasks
+from bridge.web.admin import audit, events, letters, openapi, status, tasks, webhooks
 from bridge.web.admin.callers import Caller, caller_of
 from bridge.web.admin.route import AdminRequest, Ask, Problem, Route
 
@@ -33,6 +33,7 @@ ROUTES = [
     *tasks.ROUTES,
     *letters.ROUTES,
     *events.ROUTES,
+    *webhooks.ROUTES,
     *audit.ROUTES,
     Route("GET", "/openapi.json", "This document", _describe),
 ]

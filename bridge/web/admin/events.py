@@ -3,23 +3,19 @@
 import base64
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated
 
 import msgspec
 from aiohttp import web
-from msgspec import Meta
 
 from bridge.log.search import Search, spans_since
 from bridge.store.seam import Entry, Extent, Partition
-from bridge.web.admin.finding import Criteria, Found, account_of_event, find
-from bridge.web.admin.route import AdminRequest, Ask, Limit, Moment, Name, Route
+from bridge.web.admin.finding import Criteria, Found, account_of_event, criteria_for, find
+from bridge.web.admin.route import AdminRequest, Ask, Limit, Moment, Name, Route, Text
 
 LISTED_BODY_BYTES = 2_048
 LIST_SECONDS = 10.0  # then the page ends early, and its cursor goes on
 _OFFSETS_PER_EVENT = 3  # a commit's marker takes one too, and an aborted record may
 _NARROWED_STRETCH = 2_048
-
-Text = Annotated[str, Meta(min_length=1, max_length=1_000)]
 
 
 class EventQuery(Ask, frozen=True):
@@ -71,10 +67,9 @@ class EventDetails(msgspec.Struct, frozen=True):
 
 async def page(request: AdminRequest, ask: EventsQuery) -> Events:
     services, config, now = request.services, request.gateway.config, time.time()
-    criteria = Criteria(ask.feed, ask.account, ask.type, ask.subject)
-    if ask.endpoint:
-        takes = request.filter_of(ask.endpoint).takes
-        criteria = criteria._replace(takes=lambda found: takes(found.message))
+    criteria = criteria_for(request, ask.endpoint, ask.feed)._replace(
+        account=ask.account, type=ask.type, subject=ask.subject
+    )
 
     def pick(partition: Partition, entries: Sequence[Entry]) -> Iterator[tuple[Entry, EventView]]:
         matches = list(criteria.matches(config, partition, entries))

@@ -59,6 +59,14 @@ class Criteria(NamedTuple):
         return [entry for entry in entries if header in entry.headers]
 
 
+def criteria_for(request: AdminRequest, endpoint: str | None, feed: str | None) -> Criteria:
+    """With an endpoint, only the events that it takes."""
+    if endpoint is None:
+        return Criteria(feed)
+    takes = request.filter_of(endpoint).takes
+    return Criteria(feed, takes=lambda found: takes(found.message))
+
+
 def account_of_event(message: Message, config: Config) -> str | None:
     feed = config.feeds.get(message.feed)
     return message.account or (feed.account if feed else None)

@@ -52,13 +52,13 @@ def _operation(route: Route, schemas: Mapping[Any, Json], components: Json) -> J
         responses["202"] = content(route.gives, "Still queued: ask /commands/{id}")
     operation: Json = {"summary": route.summary, "parameters": parameters, "responses": responses}
     asked = components[route.takes.__name__]
+    required = asked.get("required", ())
     if route.method == "POST":
-        needed = bool(asked.get("required"))
         return operation | {
-            "requestBody": content(route.takes, "What to do") | {"required": needed}
+            "requestBody": content(route.takes, "What to do") | {"required": bool(required)}
         }
     parameters += [
-        {"name": name, "in": "query", "schema": schema}
+        {"name": name, "in": "query", "required": name in required, "schema": schema}
         for name, schema in asked["properties"].items()
     ]
     return operation

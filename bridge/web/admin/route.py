@@ -22,6 +22,7 @@ Name = Annotated[str, Meta(pattern=rf"^{TASK_NAME.pattern}$(?!\n)")]
 Limit = Annotated[int, Meta(ge=1, le=200)]
 Offset = Annotated[int, Meta(ge=0, le=10**9)]
 OffsetCursor = Annotated[str, Meta(pattern="^[0-9]{1,19}$")]
+Text = Annotated[str, Meta(min_length=1, max_length=1_000)]
 Search = Annotated[str, Meta(max_length=200, description="Part of a name, in any case")]
 Moment = Annotated[float, Meta(ge=0, le=2**33, description="Seconds since 1970, UTC")]
 

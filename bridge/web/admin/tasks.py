@@ -3,21 +3,12 @@
 import time
 import uuid
 from collections.abc import Iterator
-from typing import Annotated
-
-from msgspec import Meta
 
 from bridge import commands
 from bridge.commands import Outcome, TaskAction, TaskKind
-from bridge.events import Message, endpoint_source, own_event
-from bridge.outlets.webhook.kind import open_webhook
-from bridge.outlets.webhook.settings import WebhookSettings
-from bridge.runtime.operations import Conflict, Receipt
-from bridge.task import Blocked
+from bridge.runtime.operations import Receipt
 from bridge.web.admin import spans
-from bridge.web.admin.route import AdminRequest, Ask, Moment, Name, Route
-
-TEST_TYPE = "bridge.test"
+from bridge.web.admin.route import AdminRequest, Ask, Moment, Name, Route, Text
 
 
 class Move(Ask, frozen=True):
@@ -25,7 +16,7 @@ class Move(Ask, frozen=True):
 
 
 class Skip(Ask, frozen=True):
-    event_id: Annotated[str, Meta(min_length=1, max_length=1_000)] | None = None
+    event_id: Text | None = None
 
 
 class Replay(Ask, frozen=True):
@@ -54,26 +45,6 @@ async def snapshot(request: AdminRequest, ask: Ask) -> Receipt:
 
 async def skip(request: AdminRequest, ask: Skip) -> Receipt:
     return await request.operations.command(request.task("endpoint"), commands.Skip(ask.event_id))
-
-
-async def test(request: AdminRequest, ask: Ask) -> Receipt:
-    name, now = request.path["name"], time.time()
-    endpoint = request.settings_of(name)
-    if not isinstance(endpoint, WebhookSettings):
-        raise Conflict("only a webhook can be sent a test event")
-    event = own_event(TEST_TYPE, {"endpoint": name}, str(uuid.uuid4()))
-    source = endpoint_source(name)
-    message = Message(event.id.decode(), TEST_TYPE, source, None, None, now, event.body)
-    try:
-        async with open_webhook(endpoint) as sender:
-            answer = await sender.send(message)
-    except Blocked as error:
-        raise Conflict(str(error)) from None
-    report = f"{message.id} {answer.outcome} after {1000 * (time.time() - now):,.0f} ms: {answer}"
-    outcome = Outcome(answer.outcome == "delivered", report)
-    return await request.operations.record(
-        request.task("endpoint"), f"endpoints test {name}", outcome
-    )
 
 
 async def replay(request: AdminRequest, ask: Replay) -> ReplayReceipt:
@@ -123,7 +94,6 @@ ROUTES = [
     *_common_routes("endpoint"),
     Route("POST", "/feeds/{name}/snapshot", "Publish an event for each note", snapshot),
     Route("POST", "/endpoints/{name}/skip", "Make a failing event a dead letter", skip),
-    Route("POST", "/endpoints/{name}/test", f"Send one {TEST_TYPE} event", test),
     Route("POST", "/endpoints/{name}/replay", "Send a span of the log again", replay),
     Route("GET", "/commands/{id}", "Wait for the result of a queued command", result),
 ]

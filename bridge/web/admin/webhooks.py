@@ -1,0 +1,94 @@
+"""For whoever writes a receiver: send it a sample, or see the request for an event in the log."""
+
+import msgspec
+from aiohttp import web
+
+from bridge.commands import Outcome, TaskId
+from bridge.contract.samples import default_type, sample_message
+from bridge.outlets.webhook.inspection import RebuiltRequest, rebuilt_request, send_trial
+from bridge.outlets.webhook.settings import WebhookSettings
+from bridge.runtime.operations import Conflict, Receipt
+from bridge.task import Blocked
+from bridge.web.admin.finding import criteria_for, find
+from bridge.web.admin.route import AdminRequest, Ask, Moment, Name, Route, Text
+
+
+class Test(Ask, frozen=True):
+    type: Text | None = None
+
+
+class TestAnswer(msgspec.Struct, frozen=True):
+    status: int | None
+    text: str
+    seconds: float
+
+
+class TestReceipt(Receipt, frozen=True):
+    request: RebuiltRequest | None  # None if the template could make none
+    answer: TestAnswer
+
+
+class RequestQuery(Ask, frozen=True):
+    endpoint: Name
+    feed: Name | None = None
+    since: Moment = 0.0
+
+
+class Rebuilt(msgspec.Struct, frozen=True):
+    """Made from today's settings, less their secrets. The request that was sent is not kept."""
+
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: str
+    rebuilt: bool = True
+
+
+async def test(request: AdminRequest, ask: Test) -> TestReceipt:
+    name = request.path["name"]
+    endpoint = _webhook(request, name)
+    try:
+        message = sample_message(ask.type or default_type(endpoint), name)
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=str(error)) from None
+    try:
+        trial = await send_trial(endpoint, message)
+    except Blocked as error:
+        raise Conflict(str(error)) from None
+    answer = trial.answer
+    delivered = answer.outcome == "delivered"
+    report = f"{message.id} {answer.outcome} after {1000 * trial.seconds:,.0f} ms: "
+    report += str(answer.status) if delivered else f"{answer} {answer.advice or ''}".strip()
+    receipt = await request.operations.record(
+        TaskId("endpoint", name),
+        f"endpoints test {name} --type {message.type}",
+        Outcome(delivered, report),
+    )
+    shown = TestAnswer(answer.status, answer.text, trial.seconds)
+    return TestReceipt(receipt.id, receipt.outcome, trial.request, shown)
+
+
+async def rebuild(request: AdminRequest, ask: RequestQuery) -> Rebuilt:
+    if not request.sees_contents:
+        raise web.HTTPForbidden(text="a viewer is not shown requests: they hold the event's body")
+    endpoint = _webhook(request, ask.endpoint)
+    criteria = criteria_for(request, ask.endpoint, ask.feed)
+    found = await find(request, request.path["id"], criteria, ask.since)
+    try:
+        rebuilt = rebuilt_request(endpoint, found.message)
+    except ValueError as error:
+        raise Conflict(str(error)) from None
+    return Rebuilt(rebuilt.method, rebuilt.url, rebuilt.headers, rebuilt.body)
+
+
+def _webhook(request: AdminRequest, name: str) -> WebhookSettings:
+    endpoint = request.settings_of(name)
+    if not isinstance(endpoint, WebhookSettings):
+        raise Conflict(f"that is only for a webhook, and {name} is not one")
+    return endpoint
+
+
+ROUTES = [
+    Route("POST", "/endpoints/{name}/test", "Send a webhook one sample event", test),
+    Route("GET", "/events/{id}/request", "The request that a webhook gets for an event", rebuild),
+]
