@@ -7,6 +7,7 @@ import base64
 import random
 import signal
 import socket
+import subprocess
 import tempfile
 import time
 import uuid
@@ -105,25 +106,20 @@ class Node:
         self._java("kafka.Kafka", self._folder / "node.properties")
 
     def wait_until_serving(self) -> None:
-        deadline = time.monotonic() + START_SECONDS
-        while STARTED not in self.log.read_bytes():
-            if self._running().status() is not None or time.monotonic() > deadline:
-                raise self._failure("did not start")
-            time.sleep(0.05)
+        wait_for_output(self._running(), self.log, STARTED)
 
     def format(self, settings: Mapping[str, object], options: Sequence[str]) -> None:
         self._folder.mkdir()
         (self._folder / "log4j2.properties").write_text(LOGGING)
         file = self._folder / "node.properties"
-        settings = {"log.dirs": self._folder / "data", **settings}
-        file.write_text("".join(f"{key}={_property(value)}\n" for key, value in settings.items()))
+        write_properties(file, {"log.dirs": self._folder / "data", **settings})
         self._java("kafka.tools.StorageTool", "format", "--config", file, *options)
         if self._running().wait(START_SECONDS):
-            raise self._failure("refused its settings")
+            raise _failure(f"Kafka node {self.number} refused its settings", self.log)
 
     def _java(self, *arguments: str | Path) -> None:
         logging = f"-Dlog4j2.configurationFile={self._folder / 'log4j2.properties'}"
-        options = [*self._jvm, logging, "-cp", str(toolchain.jars("kafka") / "*")]
+        options = [*self._jvm, logging]
         self.log.write_bytes(b"")
         self._process = Leashed([toolchain.java(), *options, *arguments], self.log)
 
@@ -132,10 +128,6 @@ class Node:
             raise ToolError(f"Kafka node {self.number} was never started")
         return self._process
 
-    def _failure(self, what: str) -> ToolError:
-        output = self.log.read_text(errors="replace")[-4000:]
-        return ToolError(f"Kafka node {self.number} {what}:\n{output}")
-
 
 class Cluster:
     """`with Cluster() as cluster:` gives a cluster that serves at `cluster.bootstrap`.
@@ -143,6 +135,7 @@ class Cluster:
     `settings` go to every node. Each listens on its entry of `ports`, and sends clients to its
     entry of `advertised_ports`, where a proxy may stand; nodes reach each other directly.
     `listeners` adds to a single node more listeners, as name: (security protocol, port).
+    `plugins` are Java source files, whose classes the settings can then name.
     """
 
     def __init__(
@@ -155,6 +148,7 @@ class Cluster:
         listeners: Mapping[str, tuple[str, int]] | None = None,
         format_options: Sequence[str] = (),
         full_speed: bool = False,
+        plugins: Sequence[Path] = (),
     ) -> None:
         spare = free_ports(3 * nodes)
         self.ports = list(ports) or spare[:nodes]
@@ -169,14 +163,16 @@ class Cluster:
         self._listeners = listeners or {}
         self._format_options = format_options
         self._jvm = FULL_SPEED_JVM if full_speed else LIGHT_JVM
+        self._plugins = plugins
 
     def __enter__(self) -> Self:
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         options = [f"--cluster-id={cluster_id}", *self._format_options]
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kafka-")))
+            jvm = [*self._jvm, "-cp", self._class_path(folder / "plugins")]
             self.nodes = [
-                Node(number, port, folder / f"node-{number}", self._jvm)
+                Node(number, port, folder / f"node-{number}", jvm)
                 for number, port in enumerate(self.ports)
             ]
             for node in self.nodes:
@@ -190,6 +186,14 @@ class Cluster:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+
+    def _class_path(self, classes: Path) -> str:
+        jars = toolchain.jars("kafka") / "*"
+        if self._plugins:
+            javac: list[str | Path] = [toolchain.javac(), *(f"-J{flag}" for flag in LIGHT_JVM)]
+            options = ["--release", str(toolchain.OLDEST_JAVA), "-proc:none", "-cp", str(jars)]
+            subprocess.run([*javac, *options, "-d", classes, *self._plugins], check=True)
+        return f"{jars}:{classes}"
 
     def _settings_of(self, number: int) -> Mapping[str, object]:
         listeners = {
@@ -227,6 +231,22 @@ class Cluster:
 
 def _addresses(ports: Mapping[str, int]) -> str:
     return ",".join(f"{name}://{HOST}:{port}" for name, port in ports.items())
+
+
+def wait_for_output(process: Leashed, log: Path, ready: bytes) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while ready not in log.read_bytes():
+        if process.status() is not None or time.monotonic() > deadline:
+            raise _failure("Kafka did not start", log)
+        time.sleep(0.05)
+
+
+def _failure(what: str, log: Path) -> ToolError:
+    return ToolError(f"{what}:\n{log.read_text(errors='replace')[-4000:]}")
+
+
+def write_properties(file: Path, settings: Mapping[str, object]) -> None:
+    file.write_text("".join(f"{key}={_property(value)}\n" for key, value in settings.items()))
 
 
 def _property(value: object) -> str:

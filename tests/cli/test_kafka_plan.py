@@ -28,6 +28,11 @@ def plan(tmp_path):
     return plan
 
 
+def oauth_with(extensions):
+    client = {"token_url": "https://login.example", "client_id": "a", "client_secret": "b"}
+    return {"sasl": {"mechanism": "OAUTHBEARER", "oauth": client | {"extensions": extensions}}}
+
+
 def resources(result):
     assert result.exit_code == 0, result.output
     return list(yaml.safe_load_all(result.stdout))
@@ -88,6 +93,7 @@ def test_topics_that_kubernetes_cannot_name_get_distinct_resources(plan):
     ("options", "remedy"),
     [
         (STRIMZI[:2], "needs --cluster"),
+        (("--service", "confluent"), "confluent-cloud"),
         (STRIMZI[2:], "need --format strimzi"),
         ((*STRIMZI, "--user", "Not_This"), "give --user a name"),
     ],
@@ -102,3 +108,45 @@ def test_the_embedded_store_has_no_plan():
     result = CliRunner().invoke(main, ["kafka", "plan"])
     assert result.exit_code == 2
     assert "--kafka HOST:PORT" in result.stderr
+
+
+def test_without_an_authorizer_the_user_is_planned_without_acls(plan):
+    assert "type: simple`, or Strimzi does not make the user" in plan(*STRIMZI).stdout
+
+    user = resources(plan(*STRIMZI, "--no-acls", kafka=SCRAM))[-1]
+
+    assert user["spec"] == {"authentication": {"type": "scram-sha-512"}}
+    assert {each["kind"] for each in resources(plan(*STRIMZI, "--no-acls"))} == {"KafkaTopic"}
+    assert "ACLs" not in plan("--no-acls").stdout
+
+
+def test_with_msk_iam_the_rights_are_iam_actions(plan):
+    printed = plan(kafka={"sasl": {"mechanism": "aws_msk_iam", "region": "eu-west-1"}}).stdout
+
+    assert "transactional-id gate.shard-*: DescribeTransactionalId, AlterTransactionalId" in printed
+    assert "ACLs" not in printed
+
+
+def test_history_is_an_optional_topic_that_keeps_records_for_as_long_as_the_setting(plan):
+    history = plan().stdout.split("gate.history: ")[1]
+
+    assert history.startswith("partitions 1, replicas 3 (optional)")
+    assert "retention.ms=259200000" in history
+
+
+@pytest.mark.parametrize(
+    ("kafka", "fault"),
+    [
+        ({"sasl": {"mechanism": "AWS_MSK_IAM"}}, "region"),
+        ({"sasl": {"mechanism": "AWS_MSK_IAM", "region": "Ireland"}}, "such as eu-west-1"),
+        ({"sasl": {"mechanism": "AWS_MSK_IAM", "region": "eu-west-1"}, "tls": False}, "over TLS"),
+        (oauth_with({"logical_cluster": "lkc-1"}), "letters only"),
+        (oauth_with({"pool": "a\x01auth=b"}), "printable ASCII"),
+        ({"compression": "lz5"}, "lz4"),
+    ],
+)
+def test_a_mistake_in_a_services_settings_is_named(plan, kafka, fault):
+    result = plan(kafka=kafka)
+
+    assert result.exit_code == 2
+    assert fault in result.stderr

@@ -336,3 +336,37 @@ async def test_debug_logging_shows_no_request(shard, events, caplog):
         await shard.commit({events: records(b"private")})
 
     assert "private" not in caplog.text
+
+
+async def test_a_fenced_writer_that_changes_its_timeout_fences_nobody(store, shard, events):
+    shard._producer._timeout = 60  # as after a quota that has since been lifted
+    await shard.commit({events: records(b"shortened")})
+    shard._producer._timeout = 60
+
+    async with store.open_shard(0) as successor:
+        with pytest.raises(Fenced):
+            await shard.commit({events: records(b"zombie")})
+        await successor.commit({events: records(b"next")})
+
+    assert await keys_of(store.log, events) == [b"first", b"shortened", b"next"]
+
+
+@pytest.mark.parametrize("compression", ["gzip", "snappy", "lz4", "zstd"])
+async def test_the_compression_setting_shrinks_what_is_sent(name, events, proxy, compression):
+    sizes, page = [], [Record(b"key", bytes(10_000))] * 10
+    proxy.rewrites[Api.FETCH] = lambda answer: sizes.append(len(answer)) or answer
+    async with open_store(name, config_for(proxy, compression=compression)) as store:
+        async with store.open_shard(0) as shard:
+            await shard.commit({events: page})
+        entries = await entries_of(store.log, events)
+
+    assert [entry.value for entry in entries] == [record.value for record in page]
+    assert max(sizes) < 10_000
+
+
+async def test_a_limit_raised_under_an_open_shard_is_used(store, shard, events, operator):
+    await operator.set(events.topic, "max.message.bytes", "3000000")
+
+    await shard.commit({events: [Record(b"large", bytes(2_000_000))]})
+
+    assert await keys_of(store.log, events) == [b"first", b"large"]

@@ -4,13 +4,15 @@ from collections.abc import Awaitable, Iterable
 from contextlib import closing
 from functools import partial
 
+from aiokafka.protocol.transaction import AddPartitionsToTxnRequest
+
 from bridge.config import KafkaConfig
 from bridge.store.kafka.admin import create_topic, describe_topic
 from bridge.store.kafka.brokers import Brokers, persist
 from bridge.store.kafka.coordinator import examine_group
 from bridge.store.kafka.layout import find_layout
 from bridge.store.kafka.log import KafkaLog
-from bridge.store.kafka.plan import PlannedTopic, plan
+from bridge.store.kafka.plan import PlannedTopic, layout_id, plan
 from bridge.store.kafka.rules import Finding, judge, left_out, without_history
 from bridge.store.kafka.security import Security
 from bridge.store.seam import StoreError
@@ -33,6 +35,7 @@ async def examine(
                     findings.append(Finding("warning", without_history(each.message)))
                 elif each not in findings:  # some are about the whole cluster
                     findings.append(each)
+        findings += await _or_error(_examine_transactions(brokers, name))
         findings += await _or_error(_examine_group(brokers, name))
         return findings + await _or_error(_examine_layout(brokers, config, OwnTopics(name).state))
 
@@ -53,6 +56,13 @@ async def _examine_topic(
             return [left_out(planned.name, refusals)]
         return [Finding("ok", f"the topic {planned.name} will be created")]
     return list(judge(planned, found)) or [Finding("ok", f"the topic {planned.name} is ready")]
+
+
+async def _examine_transactions(brokers: Brokers, name: str) -> list[Finding]:
+    """Tries to add no partitions for a producer that does not exist, which changes nothing."""
+    request = AddPartitionsToTxnRequest(layout_id(name), -1, -1, [])
+    await persist("use transactions", partial(brokers.send_to_any, request))
+    return []
 
 
 async def _examine_group(brokers: Brokers, group: str) -> list[Finding]:
