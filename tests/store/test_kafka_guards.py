@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import time
-from collections import Counter
 from pathlib import Path
 
 import confluent_kafka
@@ -65,10 +64,8 @@ def open_transaction(kafka, transactional_id, partition):
 
 
 def producer_tasks():
-    """aiokafka's tasks, but for the one that reads the store's own connection."""
     files = [task.get_coro().cr_code.co_filename for task in asyncio.all_tasks()]
-    files = Counter(Path(file).name for file in files if "aiokafka" in Path(file).parts)
-    return files - Counter(["conn.py"])
+    return [file for file in files if "kafka" in Path(file).parent.name]
 
 
 async def test_a_rejected_batch_fails_its_whole_commit(store, shard, events, state, operator):

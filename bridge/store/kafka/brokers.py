@@ -1,8 +1,4 @@
-"""Single requests to brokers, on connections made on demand. No request creates a topic by itself.
-
-aiokafka's client hides why a connection failed and never returns to the bootstrap servers, so
-everything goes over its plain connections.
-"""
+"""Single requests to brokers, on connections made on demand. None creates a topic by itself."""
 
 import asyncio
 import time
@@ -14,10 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import errors
 from aiokafka.conn import collect_hosts
-from aiokafka.protocol.api import Request
 
-from bridge.store.kafka.connection import Link
+from bridge.store.kafka.connection import AnyRequest
 from bridge.store.kafka.failures import RETRY_SECONDS, bounded, check, describe, is_transient
+from bridge.store.kafka.link import Link
 from bridge.store.kafka.security import Security
 from bridge.store.kafka.workarounds import metadata_request
 from bridge.store.seam import Partition, Unavailable
@@ -57,13 +53,13 @@ class Brokers:
         until = max([link.throttled_until for link in self._links.values()], default=0.0)
         return max(0.0, until - time.monotonic())
 
-    def send(self, address: Address, request: Request[Any]) -> Coroutine[Any, Any, Any]:
+    def send(self, address: Address, request: AnyRequest) -> Coroutine[Any, Any, Any]:
         """If a quota has throttled the connection to this broker, it waits for that first."""
         if address not in self._links:
             self._links[address] = Link(partial(self.security.connect, *address))
         return self._links[address].send(request)
 
-    async def send_to_any(self, request: Request[Any]) -> Any:
+    async def send_to_any(self, request: AnyRequest) -> Any:
         """Stays with one broker while it answers, so that metadata never goes back in time."""
         # The contact comes twice, since its connection may have died while it was idle.
         others = [a for a in dict.fromkeys(self._seeds + self._known) if a != self._contact]
@@ -81,7 +77,7 @@ class Brokers:
             "and kafka.bootstrap_servers, kafka.tls and kafka.sasl"
         )
 
-    async def send_to_controller(self, request: Request[Any]) -> Any:
+    async def send_to_controller(self, request: AnyRequest) -> Any:
         answer = await self.send_to_any(metadata_request([]))
         for node, host, port, _ in answer.brokers:
             if node == answer.controller_id:

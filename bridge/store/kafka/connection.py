@@ -1,136 +1,135 @@
-"""The connection to one broker. It is replaced before its SASL session ends, and obeys quotas.
-
-A broker closes a connection on the first request after its session has ended. No request depends
-on its connection, not even inside a transaction, so a new one can take over at any moment.
-"""
+"""One connection to a broker. Answers come in the order of their requests, each after its size."""
 
 import asyncio
 import math
-import time
-from collections.abc import Awaitable, Callable
-from typing import Any
+import struct
+from collections import deque
+from io import BytesIO
+from typing import Any, Protocol, cast
 
 from aiokafka import errors
-from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
-from aiokafka.protocol.admin import SaslAuthenticateRequest
+from aiokafka.protocol.admin import ApiVersionRequest
 from aiokafka.protocol.api import Request
 
-from bridge.store.seam import StoreError
-
-# Parts of a session's lifetime.
-_RENEW_AFTER = 0.6
-_USE_FOR = 0.85
-
-
-class _Bearer(OAuthAuthenticator):
-    async def step(self, payload: bytes | None) -> Any:
-        """A broker rejects a token by a challenge (RFC 7628), which aiokafka takes for success."""
-        if payload:
-            raise errors.SaslAuthenticationFailed("the broker rejected the token")
-        return await super().step(payload)
+REQUEST_SECONDS = 10
+_CLIENT_ID = b"threadpage-bridge"
+_HEADER = struct.Struct(f">ihhih{len(_CLIENT_ID)}s")  # size, kind, version, number, client
+_SIZE_BYTES = 4
 
 
-class Connection(AIOKafkaConnection):
-    """Relies on the internals of aiokafka 0.15.0."""
+class DirectRequest(Protocol):
+    """A request that encodes itself. aiokafka's are general, and take several times the CPU."""
 
-    renew_at = use_until = math.inf
-    _waiting = 0  # callers of `ask`
-    _retired = False
+    @property
+    def kind(self) -> int: ...
 
-    async def ask(self, request: Request[Any]) -> Any:
-        self._waiting += 1
+    @property
+    def versions(self) -> range: ...
+
+    def encode(self) -> bytes: ...
+
+    def decode(self, answer: bytes, version: int) -> Any: ...
+
+
+AnyRequest = Request[Any] | DirectRequest
+
+
+class Connection(asyncio.Protocol):
+    """Its calls raise aiokafka's errors, and `TimeoutError`."""
+
+    _transport: asyncio.Transport
+
+    def __init__(self, broker: str) -> None:
+        self.is_open = False
+        self.renew_at = self.use_until = math.inf  # as its SASL session demands
+        self._broker = broker
+        self._versions: dict[int, tuple[int, int]] = {}
+        self._number = 0
+        self._unanswered: deque[tuple[int, asyncio.Future[bytes]]] = deque()
+        self._received: list[bytes] = []
+        self._missing = _SIZE_BYTES  # before what was received can be looked at again
+        self._retired = False
+
+    async def learn_versions(self) -> None:
+        answer = await self.ask(ApiVersionRequest())
+        self._versions = {kind: (least, most) for kind, least, most in answer.api_versions}
+
+    async def ask(self, request: AnyRequest) -> Any:
+        if not isinstance(request, Request):
+            least, most = self._versions.get(request.kind, (0, -1))
+            if (version := min(most, request.versions[-1])) < max(least, request.versions[0]):
+                raise errors.IncompatibleBrokerVersion(f"it lacks {type(request).__name__}")
+            answer = await self._exchange(request.kind, version, request.encode())
+            return request.decode(answer, version)
         try:
-            return await super().send(request)
-        except TimeoutError:
-            self.close()
-            raise
-        except NotImplementedError as error:  # no version of the request suits both sides
-            raise errors.IncompatibleBrokerVersion(str(error)) from None
-        finally:
-            self._waiting -= 1
-            if self._retired:
-                self.retire()
+            built = request.prepare(self._versions)
+        except NotImplementedError:
+            raise errors.IncompatibleBrokerVersion(f"it lacks {type(request).__name__}") from None
+        tags = b"\0" * built.SCHEMA.has_tagged_fields  # such a request's header has them too
+        answer = await self._exchange(built.API_KEY, built.API_VERSION, tags + built.encode())
+        built.parse_response_header(fields := BytesIO(answer))
+        return built.RESPONSE_TYPE.decode(fields)
 
     def retire(self) -> None:
         """Close it once the requests under way have been answered."""
         self._retired = True
-        if not self._waiting:
+        if all(waiter.done() for _, waiter in self._unanswered):
             self.close()
 
-    def close(self, reason: Any = None, exc: Any = None) -> Any:
-        if self._writer:
-            self._writer.transport.abort()  # closing alone would still send what is buffered
-        return super().close(reason, exc)
+    def close(self, cause: Exception | None = None) -> None:
+        """At once: what has not been sent yet never will be."""
+        if self.is_open:
+            self.is_open = False
+            self._transport.abort()
+        while self._unanswered:
+            if not (answer := self._unanswered.popleft()[1]).done():
+                answer.set_exception(cause or self._closed())
 
-    def authenticator_oauth(self) -> OAuthAuthenticator:
-        return _Bearer(sasl_oauth_token_provider=self._sasl_oauth_token_provider)
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport, self.is_open = cast(asyncio.Transport, transport), True
 
-    async def send(self, request: Request[Any], expect_response: bool = True) -> Any:
-        """aiokafka logs in through this, and ignores how long the session lasts."""
-        sent = time.monotonic()
-        answer = await self.ask(request)
-        if isinstance(request, SaslAuthenticateRequest) and (
-            seconds := getattr(answer, "session_lifetime_ms", 0) / 1000
-        ):
-            self.renew_at, self.use_until = sent + _RENEW_AFTER * seconds, sent + _USE_FOR * seconds
-        return answer
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.close()
 
+    def data_received(self, data: bytes) -> None:
+        self._received.append(data)
+        self._missing -= len(data)
+        while self._missing <= 0 and self.is_open:
+            data = b"".join(self._received)
+            end = _SIZE_BYTES + int.from_bytes(data[:_SIZE_BYTES])
+            if len(data) < end:
+                self._received, self._missing = [data], end - len(data)
+            else:
+                self._received, self._missing = [data[end:]], _SIZE_BYTES - (len(data) - end)
+                self._hand_over(data[_SIZE_BYTES:end])
 
-class Link:
-    """Sends requests to one broker, on a connection that it opens when it needs one."""
+    def _hand_over(self, answer: bytes) -> None:
+        if not self._unanswered or self._unanswered[0][0] != int.from_bytes(answer[:4]):
+            self.close(errors.KafkaConnectionError(f"{self._broker} does not answer as Kafka does"))
+            return
+        if not (waiter := self._unanswered.popleft()[1]).done():
+            waiter.set_result(answer)
 
-    def __init__(self, connect: Callable[[], Awaitable[Connection]]) -> None:
-        self.throttled_until = 0.0  # by a quota. Until then, the broker would read no request
-        self._connect = connect
-        self._connecting = asyncio.Lock()
-        self._connection: Connection | None = None
-        self._retired: Connection | None = None
-        self._renewal: asyncio.Task[None] | None = None
-
-    @property
-    def has_connected(self) -> bool:
-        return self._connection is not None
-
-    async def send(self, request: Request[Any]) -> Any:
-        while (wait := self.throttled_until - time.monotonic()) > 0:
-            await asyncio.sleep(wait)
-        connection = self._usable() or await self._reconnect()
-        if time.monotonic() >= connection.renew_at:
-            connection.renew_at = math.inf
-            self._renewal = asyncio.create_task(self._renew(connection), name="kafka-renewal")
-        answer = await connection.ask(request)
-        if throttle_ms := getattr(answer, "throttle_time_ms", 0):
-            self.throttled_until = time.monotonic() + throttle_ms / 1000
-        return answer
-
-    def close(self) -> None:
-        """Requests under way fail. A later one connects again."""
-        if self._renewal:
-            self._renewal.cancel()
-        for connection in filter(None, (self._connection, self._retired)):
-            connection.close()
-        self._connection = self._retired = None
-
-    def _usable(self) -> Connection | None:
-        found = self._connection
-        return found if found and found.connected() and time.monotonic() < found.use_until else None
-
-    async def _reconnect(self) -> Connection:
-        async with self._connecting:
-            return self._usable() or await self._replace()
-
-    async def _renew(self, old: Connection) -> None:
-        """In the background, so that a slow token endpoint delays no request."""
+    async def _exchange(self, kind: int, version: int, body: bytes) -> bytes:
+        """The answer, from the request's number on."""
+        if not self.is_open:
+            raise self._closed()
+        self._number = number = (self._number + 1) % 2**31
+        size = _HEADER.size - _SIZE_BYTES + len(body)
+        header = _HEADER.pack(size, kind, version, number, len(_CLIENT_ID), _CLIENT_ID)
+        loop = asyncio.get_running_loop()
+        self._unanswered.append((number, answer := loop.create_future()))
+        self._transport.write(header + body)
+        timer = loop.call_later(REQUEST_SECONDS, self._time_out)
         try:
-            async with self._connecting:
-                if self._connection is old:
-                    await self._replace()
-        except (OSError, errors.KafkaError, StoreError):  # if it lasts, `_reconnect` raises it
-            old.renew_at = (time.monotonic() + old.use_until) / 2
+            return cast(bytes, await answer)
+        finally:
+            timer.cancel()
+            if self._retired:
+                self.retire()
 
-    async def _replace(self) -> Connection:
-        new = await self._connect()
-        self._retired, self._connection = self._connection, new
-        if self._retired:
-            self._retired.retire()
-        return new
+    def _time_out(self) -> None:
+        self.close(TimeoutError())
+
+    def _closed(self) -> Exception:
+        return errors.KafkaConnectionError(f"the connection to {self._broker} was closed")

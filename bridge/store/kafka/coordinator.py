@@ -19,9 +19,9 @@ from aiokafka.protocol.group import JoinGroupRequest, SyncGroupRequest
 
 from bridge.store.kafka.assignor import Claim, Grant
 from bridge.store.kafka.brokers import Address, Brokers
+from bridge.store.kafka.connection import REQUEST_SECONDS
 from bridge.store.kafka.failures import check, translate
 from bridge.store.kafka.requests import HeartbeatRequest, LeaveRequest
-from bridge.store.kafka.security import REQUEST_SECONDS
 from bridge.store.kafka.workarounds import metadata_request
 from bridge.store.seam import Refused, StoreError
 

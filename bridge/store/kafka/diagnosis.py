@@ -4,8 +4,6 @@ from collections.abc import Awaitable, Iterable
 from contextlib import closing
 from functools import partial
 
-from aiokafka.protocol.transaction import AddPartitionsToTxnRequest
-
 from bridge.config import KafkaConfig
 from bridge.store.kafka.admin import create_topic, describe_topic
 from bridge.store.kafka.brokers import Brokers, persist
@@ -15,6 +13,7 @@ from bridge.store.kafka.log import KafkaLog
 from bridge.store.kafka.plan import PlannedTopic, layout_id, plan
 from bridge.store.kafka.rules import Finding, judge, left_out, without_history
 from bridge.store.kafka.security import Security
+from bridge.store.kafka.transaction_requests import AddPartitions
 from bridge.store.seam import StoreError
 from bridge.topics import OwnTopics
 
@@ -60,7 +59,7 @@ async def _examine_topic(
 
 async def _examine_transactions(brokers: Brokers, name: str) -> list[Finding]:
     """Tries to add no partitions for a producer that does not exist, which changes nothing."""
-    request = AddPartitionsToTxnRequest(layout_id(name), -1, -1, [])
+    request = AddPartitions(layout_id(name), (-1, -1), {})
     await persist("use transactions", partial(brokers.send_to_any, request))
     return []
 

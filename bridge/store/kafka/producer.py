@@ -14,26 +14,20 @@ from typing import Any, TypeVar
 from aiokafka import errors
 from aiokafka.protocol.api import Request
 from aiokafka.protocol.coordination import FindCoordinatorRequest
-from aiokafka.protocol.produce import ProduceRequest
-from aiokafka.protocol.transaction import (
-    AddPartitionsToTxnRequest,
-    EndTxnRequest,
-    InitProducerIdRequest,
-)
+from aiokafka.protocol.transaction import InitProducerIdRequest
 
 from bridge.store.kafka.batches import Batch
 from bridge.store.kafka.brokers import Address, Brokers, by_leader, persist
 from bridge.store.kafka.failures import bounded, check, describe, is_transient
 from bridge.store.kafka.quota import Quota
 from bridge.store.kafka.requests import NewEpochRequest
-from bridge.store.kafka.security import REQUEST_SECONDS
+from bridge.store.kafka.transaction_requests import AddPartitions, EndTransaction, Produce
 from bridge.store.seam import Partition, Unavailable
 
 # An open transaction holds back every reader of its partitions, so a dead writer's must end soon.
 TRANSACTION_SECONDS = 10.0
 _LONGEST_TRANSACTION_SECONDS = 900.0  # the most that a broker allows by default
 _FIRST_PAUSE_SECONDS, _RETRY_SECONDS = 0.001, 0.05
-_ALL_REPLICAS = -1
 _OF_TRANSACTIONS = 1  # the kind of coordinator
 
 T = TypeVar("T")
@@ -117,9 +111,9 @@ class Producer:
         numbers = defaultdict(list)
         for topic, number in partitions:
             numbers[topic].append(number)
-        request = AddPartitionsToTxnRequest(self.id, *self._identity, [*numbers.items()])
+        request = AddPartitions(self.id, self._identity, numbers)
         answer = await self._to_coordinator.send(await self._find_coordinator(), request)
-        failed = [(code, topic) for topic, rows in answer.errors for _, code in rows if code]
+        failed = [(code, topic) for topic, (_, code) in answer.partitions if code]
         if failed:  # one partition has the cause, and the others were not attempted
             check(*min(failed, key=lambda each: each[0] == errors.OperationNotAttempted.errno))
 
@@ -141,15 +135,13 @@ class Producer:
             sealed = unsent[partition][0].seal(*self._identity, self._sequences.get(partition, 0))
             topics[partition.topic].append((partition.number, sealed))
             size += len(sealed)
-        request = ProduceRequest(self.id, _ALL_REPLICAS, REQUEST_SECONDS * 1000, [*topics.items()])
-        answer = await self._to_leaders.send(leader, request)
+        answer = await self._to_leaders.send(leader, Produce(self.id, topics))
         if answer.throttle_time_ms:
             self.quota.note(size, answer.throttle_time_ms / 1000, time.monotonic())
-        for topic, rows in answer.topics:
-            for number, code, offset, *_ in rows:
-                if code != errors.DuplicateSequenceNumber.errno:
-                    check(code, topic)
-                self._note_stored(Partition(topic, number), offset, unsent)
+        for topic, (number, code, offset) in answer.partitions:
+            if code != errors.DuplicateSequenceNumber.errno:
+                check(code, topic)
+            self._note_stored(Partition(topic, number), offset, unsent)
 
     def _note_stored(self, partition: Partition, offset: int, unsent: _Unsent) -> None:
         count = unsent[partition].popleft().count
@@ -164,7 +156,7 @@ class Producer:
     async def _end(self, *, commit: bool) -> None:
         """Not sent again without an answer: a late copy could commit half of the next one."""
         coordinator = await self._find_coordinator()
-        request = EndTxnRequest(self.id, *self._identity, commit)
+        request = EndTransaction(self.id, self._identity, commit)
         try:
             answer = await self._to_coordinator.send(coordinator, request)
         except (OSError, errors.KafkaConnectionError):

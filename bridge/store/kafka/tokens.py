@@ -5,8 +5,6 @@ import logging
 import time
 from collections.abc import Mapping
 
-from aiokafka.abc import AbstractTokenProvider
-
 from bridge.config.kafka import KafkaOAuth
 from bridge.oauth import TokenRefused, TokenSource, TokenUnavailable
 from bridge.store.seam import Refused, Unavailable
@@ -15,10 +13,10 @@ from bridge.store.seam import Refused, Unavailable
 _SIGNATURE_SECONDS = 60.0
 
 
-class OAuthTokens(AbstractTokenProvider):
+class OAuthTokens:
     def __init__(self, config: KafkaOAuth) -> None:
         self._source = TokenSource(config)
-        self._extensions = config.extensions
+        self.extensions: Mapping[str, str] = config.extensions
 
     async def token(self) -> str:
         try:
@@ -28,17 +26,15 @@ class OAuthTokens(AbstractTokenProvider):
         except TokenUnavailable as error:
             raise Unavailable(f"kafka.sasl.oauth: {error}") from None
 
-    def extensions(self) -> Mapping[str, str]:
-        return self._extensions
-
     def invalidate(self) -> None:
         self._source.invalidate()
 
 
-class IamTokens(AbstractTokenProvider):
+class IamTokens:
     """AWS's signer finds the credentials, which can take it a call to AWS. So it has a thread."""
 
     def __init__(self, region: str) -> None:
+        self.extensions: Mapping[str, str] = {}
         self._region = region
         self._signing: asyncio.Future[str] | None = None
         self._renew_at = 0.0
@@ -56,6 +52,9 @@ class IamTokens(AbstractTokenProvider):
     def _signed(self, signing: asyncio.Future[str]) -> None:
         failed = signing.cancelled() or signing.exception()
         self._renew_at = 0.0 if failed else time.monotonic() + _SIGNATURE_SECONDS
+
+
+Tokens = OAuthTokens | IamTokens
 
 
 def _sign(region: str) -> str:
