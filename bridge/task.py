@@ -12,6 +12,7 @@ from bridge.commands import Effect, TaskAction
 from bridge.commands import TaskId as TaskId
 from bridge.events import Record
 from bridge.http import Pools
+from bridge.log.content import ContentIndex
 from bridge.log.dead_letters import LetterIndex
 from bridge.metrics import Metrics
 from bridge.store.seam import Partition, Store
@@ -151,6 +152,7 @@ class Context:
     writer: Writer
     rename_guard: RenameGuard
     letters: LetterIndex
+    contents: ContentIndex
     budget: ByteBudget
     pools: Pools
     common: Common

@@ -12,6 +12,7 @@ from bridge.concurrency import first_cause, race, within
 from bridge.config import Config
 from bridge.delivery import OnAttempt
 from bridge.http import Pools
+from bridge.log.content import ContentIndex
 from bridge.log.dead_letters import LetterIndex
 from bridge.metrics import Metrics, Reading
 from bridge.outlets.pull import PullFeeds
@@ -108,6 +109,7 @@ class Gateway:
                 topics=topics,
                 rename_guard=StoreRenameGuard(store, topics, lambda task: task in self.plans),
                 letters=LetterIndex(log, topics.dead_letters),
+                contents=ContentIndex(log, topics.content),
                 inbox=Inbox(store, topics.commands),
                 board=self.board,
                 faults=self.overview.own_faults,
@@ -123,6 +125,7 @@ class Gateway:
                 await race(
                     self.pull_feeds.tail.run(),
                     self._host_shards(services),
+                    services.contents.run(),
                     self.overview.run(services),
                     follow(log, topics.status, self.board.note),
                     follow(log, topics.commands, services.inbox.note),

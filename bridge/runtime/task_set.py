@@ -10,6 +10,7 @@ import structlog
 from bridge.byte_budget import ByteBudget
 from bridge.delivery import OnAttempt
 from bridge.http import Pools
+from bridge.log.content import ContentIndex
 from bridge.log.dead_letters import LetterIndex
 from bridge.metrics import Metrics
 from bridge.runtime.board import Board
@@ -36,6 +37,7 @@ class ReplicaServices:
     topics: OwnTopics
     rename_guard: StoreRenameGuard
     letters: LetterIndex
+    contents: ContentIndex
     inbox: Inbox
     board: Board
     faults: Callable[[], list[Condition]]  # of the replica as a whole
@@ -114,6 +116,7 @@ class TaskSet:
             writer=self._writer,
             rename_guard=services.rename_guard,
             letters=services.letters,
+            contents=services.contents,
             budget=services.budget,
             pools=services.pools,
             common=self._common,
