@@ -10,7 +10,6 @@ from bridge.cli.options import config_options, overlooked_file
 
 if TYPE_CHECKING:
     from bridge.config import Source
-    from bridge.store.kafka import Finding
 
 _LABEL_WIDTH = 8
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red", "skipped": None}
@@ -19,38 +18,35 @@ _COLOURS = {"ok": "green", "warning": "yellow", "error": "red", "skipped": None}
 @click.command()
 @config_options
 @click.option("--offline", is_flag=True, help="Check the file alone, without its secrets.")
-def check(source: Source, offline: bool) -> None:
-    """Check the configuration, the store and each token.
+@click.option("--account", metavar="NAME", help="Check one account. Its faults fail the check.")
+def check(source: Source, offline: bool, account: str | None) -> None:
+    """Check the configuration, the store, the route of each call, and each token.
 
     Changes nothing, and can run beside a gateway.
     """
     import asyncio
 
-    config = source.load(secrets=not offline)
-    feeds = len(config.feeds)
-    what = f"{source.path} is" if source.path else "no file was named; the flags are"
-    _say("ok", f"{what} valid: {feeds} feed{'s' * (feeds != 1)}")
-    for caution in filter(None, (overlooked_file(source), *config.cautions())):
-        _say("warning", caution)
-    if offline:
-        _say("skipped", "secrets, the store and the tokens, because of --offline")
-        return
-
-    from bridge.cli.checkup import examine
+    from bridge.cli.checkup import Checkup
     from bridge.cli.default_store import locate
+    from bridge.config.accounts_dir import AccountsDir
 
-    source, config, notice = locate(source, config)
-    if notice:
-        _say("warning", notice)
-    errors = 0
-
-    def tell(finding: Finding) -> None:
-        nonlocal errors
-        _say(finding.level, finding.message)
-        errors += finding.level == "error"
-
-    asyncio.run(examine(source, config, tell))
-    if errors:
+    main = source.load_main(secrets=not offline)
+    feeds = len(main.feeds)
+    what = f"{source.path} is" if source.path else "no file was named; the flags are"
+    counted = f": {feeds} feed{'s' * (feeds != 1)}" if feeds else ""
+    _say("ok", f"{what} valid{counted}")
+    if warning := overlooked_file(source):
+        _say("warning", warning)
+    checkup = Checkup(AccountsDir(main, secrets=not offline), account, _say)
+    if offline:
+        checkup.examine_files()
+        _say("skipped", "secrets, the store, routes and tokens, because of --offline")
+    else:
+        source, config, notice = locate(source, checkup.accounts_dir.config)
+        if notice:
+            _say("warning", notice)
+        asyncio.run(checkup.examine_all(source, main.stored_in(config.data_dir)))
+    if errors := checkup.errors:
         raise click.ClickException(f"{errors} check{'s' * (errors != 1)} failed")
 
 

@@ -31,9 +31,12 @@ def run(source: Source, start_from_now: bool) -> None:
     from bridge.cli.process import configure_logging, on_terminal, run_until_signal
     from bridge.cli.service import serve
     from bridge.cli.start import Start
+    from bridge.config.accounts_dir import AccountsDir
     from bridge.config.forward import ensure_secret
 
-    source, config, notice = located = locate(source, source.load())
+    main = source.load_main()
+    accounts_dir = AccountsDir(main)
+    source, config, notice = located = locate(source, accounts_dir.config)
     claim(located)  # only now, so that a refused command leaves nothing behind
     if source.forward_to:
         ensure_secret(source.secret_file)
@@ -41,7 +44,8 @@ def run(source: Source, start_from_now: bool) -> None:
     for warning in filter(None, (overlooked_file(source), notice)):
         structlog.get_logger().warning(warning)
     on_attempt = log_attempt if source.forward_to or on_terminal() else None
-    run_until_signal(lambda stop: serve(config, stop, on_attempt, Start(source, start_from_now)))
+    start = Start(source, main.stored_in(config.data_dir), accounts_dir, start_from_now)
+    run_until_signal(lambda stop: serve(config, stop, on_attempt, start))
 
 
 def _do_without_rich() -> None:

@@ -8,13 +8,21 @@ import msgspec
 import orjson
 
 from bridge.config import Config, Feed
-from bridge.events import fingerprint
-from bridge.feeds.state import KEY, FeedState
+from bridge.config.customers import token_fingerprint
+from bridge.config.roster import StoredTokens
+from bridge.feeds.state import KEY, Subscription
 from bridge.runtime.state import read_states
 from bridge.store import open_log
 from bridge.task import CLAIMS
 
 _TOKEN = "token "
+
+
+class _FeedSummary(msgspec.Struct):
+    """The part of a `FeedState` that matters here."""
+
+    account: str | None = None
+    current: Subscription | None = None
 
 
 @dataclass(frozen=True)
@@ -23,24 +31,32 @@ class Stored:
     endpoints: Mapping[str, list[str]]  # the claims of each
 
     @cached_property
-    def tokens(self) -> Mapping[str, str]:
-        """By each token's fingerprint, a feed that has used it."""
-        return {token: feed for feed in self.feeds for token in self.tokens_of(feed)}
+    def _feeds_by_token(self) -> Mapping[str, list[str]]:
+        feeds: dict[str, list[str]] = {}
+        for feed, state in self.feeds.items():
+            for claim in orjson.loads(state[CLAIMS]):
+                if claim.startswith(_TOKEN):
+                    feeds.setdefault(claim.removeprefix(_TOKEN), []).append(feed)
+        return feeds
 
-    def tokens_of(self, feed: str) -> Iterator[str]:
-        for claim in orjson.loads(self.feeds[feed][CLAIMS]):
-            if claim.startswith(_TOKEN):
-                yield claim.removeprefix(_TOKEN)
+    @property
+    def tokens(self) -> StoredTokens:
+        """State of format 1 names no account. It is no customer's, and the rename guard has it."""
+        return {
+            token: {account for feed in feeds if (account := self._state_of(feed).account)}
+            for token, feeds in self._feeds_by_token.items()
+        }
 
     def has_token_of(self, feed: Feed) -> bool:
-        return fingerprint(feed.token.get_secret_value()) in self.tokens
+        return token_fingerprint(feed.token) in self._feeds_by_token
 
     def subscription_of(self, feed: str) -> str | None:
         """The ID of the subscription that the feed reads."""
-        if (value := self.feeds.get(feed, {}).get(KEY)) is None:
-            return None
-        current = msgspec.json.decode(value, type=FeedState).current
+        current = self._state_of(feed).current
         return current.id if current else None
+
+    def _state_of(self, feed: str) -> _FeedSummary:
+        return msgspec.json.decode(self.feeds.get(feed, {}).get(KEY, b"{}"), type=_FeedSummary)
 
 
 async def read_stored(config: Config) -> Stored:
@@ -56,3 +72,7 @@ async def read_stored(config: Config) -> Stored:
             if task.kind == "endpoint"
         },
     )
+
+
+async def read_tokens(config: Config) -> StoredTokens:
+    return (await read_stored(config)).tokens

@@ -3,6 +3,7 @@
 The models decide what text means, so `no`, `010` and `12:30` cannot turn into something else.
 """
 
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -16,8 +17,8 @@ from bridge.config.section import Fault, Key
 MIB = 2**20
 MAX_FILE_BYTES = 8 * MIB
 MAX_DEPTH = 20
-# With aliases written out. A key or value counts as its length plus `_NODE_BYTES`.
-MAX_EXPANDED_BYTES = 16 * MIB
+# With its aliases written out, a file may grow to twice its limit. Each key or value then counts
+# as its length plus this.
 _NODE_BYTES = 32
 
 _NULLS = ("null", "Null", "NULL", "~")
@@ -30,6 +31,10 @@ class Blank(Enum):
     """What a key with nothing after it holds. Unlike null, it does not turn a section off."""
 
     BLANK = auto()
+
+
+class Unquoted(str):
+    """A scalar written without quotes. Only in a template is `3` something else than `"3"`."""
 
 
 @dataclass
@@ -46,7 +51,10 @@ class Document:
         return self.lines.get(key, 1)
 
 
-def read_bounded(path: Path, limit: int) -> bytes:
+def read_bounded(path: Path, limit: int, *, regular: bool = False) -> bytes:
+    """With `regular`, it refuses a pipe or a device, which could keep it waiting."""
+    if regular and not stat.S_ISREG(path.stat().st_mode):
+        raise OSError(None, "it is not a plain file")
     with path.open("rb") as file:
         content = file.read(limit + 1)
     if len(content) > limit:
@@ -54,10 +62,10 @@ def read_bounded(path: Path, limit: int) -> bytes:
     return content
 
 
-def read_document(path: Path) -> Document:
+def read_document(path: Path, limit: int = MAX_FILE_BYTES, *, regular: bool = False) -> Document:
     try:
-        events = yaml.parse(read_bounded(path, MAX_FILE_BYTES), yaml.CSafeLoader)
-        return _Builder(path, events).build()
+        events = yaml.parse(read_bounded(path, limit, regular=regular), yaml.CSafeLoader)
+        return _Builder(path, events, 2 * limit).build()
     except OSError as error:
         problem = f"{path}: cannot be read ({error.strerror}); name the YAML file of the settings"
     except yaml.reader.ReaderError as error:
@@ -82,7 +90,8 @@ def _syntax_problem(path: Path, error: yaml.MarkedYAMLError) -> str:
 class _Builder:
     """Builds from the parser's events, so that a bound applies before the memory is spent."""
 
-    def __init__(self, path: Path, events: Iterator[yaml.Event]) -> None:
+    def __init__(self, path: Path, events: Iterator[yaml.Event], most_bytes: int) -> None:
+        self._most_bytes = most_bytes
         self._document = Document(path)
         self._events = events
         self._anchors: dict[str | None, tuple[object, int]] = {}
@@ -156,11 +165,11 @@ class _Builder:
 
     def _grow(self, event: yaml.Event, size: int) -> None:
         self._size += size
-        if self._size > MAX_EXPANDED_BYTES:
+        if self._size > self._most_bytes:
             raise self._refusal(
                 event,
-                f"grows past {MAX_EXPANDED_BYTES // MIB} MiB once read, aliases included; "
-                "repeat less, or split it over several gateways",
+                f"grows past {self._most_bytes / MIB:g} MiB once read, aliases included; "
+                "repeat less, or move accounts to files in accounts_dir",
             )
 
     def _refusal(self, event: yaml.Event, text: str) -> ConfigError:
@@ -170,7 +179,7 @@ class _Builder:
 def _scalar(event: yaml.ScalarEvent) -> object:
     if event.style:
         return event.value
-    return None if event.value in _NULLS else event.value or Blank.BLANK
+    return None if event.value in _NULLS else Unquoted(event.value) or Blank.BLANK
 
 
 def _line(event: yaml.Event) -> int:

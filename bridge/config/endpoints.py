@@ -1,15 +1,14 @@
 """The settings that endpoints of every kind have. Each kind adds its own, in its folder."""
 
 from collections.abc import Iterator
-from ipaddress import IPv4Network, IPv6Network
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, SecretStr
+from pydantic import Field, PlainValidator, SecretStr
 
 from bridge.config.network import Proxy, Tls
 from bridge.config.section import Derived
 from bridge.config.selection import Selection
-from bridge.config.values import Count, Duration, Durations
+from bridge.config.values import Count, Duration, Durations, Network
 from bridge.outlet_table import CONFIGURED_KINDS, load_outlet
 
 RETRY_SCHEDULE = (1.0, 5.0, 30.0, 120.0, 600.0, 1_800.0, 7_200.0, 18_000.0, 36_000.0, 36_000.0)
@@ -30,7 +29,7 @@ class EndpointSettings(Selection):
     tls: Tls | None = None
     proxy: Proxy | None = None
     # For a customer's endpoint, the networks that it may reach beside public addresses.
-    destinations: Annotated[tuple[IPv4Network | IPv6Network, ...] | None, Derived] = None
+    destinations: Annotated[tuple[Network, ...] | None, Derived] = None
 
     def cautions(self, name: str) -> Iterator[str]:
         """What is allowed because it was asked for, but deserves a warning."""
@@ -53,3 +52,9 @@ def endpoint_model(settings: object) -> type[EndpointSettings]:
     outlet = load_outlet(kind if kind in CONFIGURED_KINDS else "webhook")
     model: type[EndpointSettings] = outlet.settings
     return model
+
+
+AnyEndpoint = Annotated[
+    EndpointSettings,
+    PlainValidator(lambda value: endpoint_model(value).model_validate(value)),
+]

@@ -10,6 +10,7 @@ from typing import Any
 import jmespath
 
 from bridge.config.accounts import NOTE_TYPES, Feed
+from bridge.config.endpoints import EndpointSettings
 from bridge.config.errors import shown
 from bridge.config.section import Fault
 from bridge.config.selection import Selection
@@ -53,8 +54,18 @@ class FeedSet:
         elif selection.content_types and not unknown:
             yield from self._content_faults(selection)
 
-    def cautions(self, who: str, selection: Selection) -> Iterator[str]:
-        """`who` is such as `endpoint search`."""
+    def cautions(
+        self, endpoints: Mapping[str, EndpointSettings], readers: Mapping[str, Selection]
+    ) -> Iterator[str]:
+        for feed in self._feeds.values():
+            yield from _misspelt_types(feed)
+        for name, endpoint in endpoints.items():
+            yield from endpoint.cautions(name)
+            yield from self._never_matched(f"endpoint {name}", endpoint)
+        for name, reader in readers.items():
+            yield from self._never_matched(f"reader {name}", reader)
+
+    def _never_matched(self, who: str, selection: Selection) -> Iterator[str]:
         chosen = selection.feeds
         for feed in chosen or ():
             if feed not in self._feeds:
@@ -106,7 +117,7 @@ class FeedSet:
         return _subscribed(self._feeds.values())
 
 
-def misspelt_types(feed: Feed) -> Iterator[str]:
+def _misspelt_types(feed: Feed) -> Iterator[str]:
     """ThreadPage has more types than are known here, so only a near miss is worth a warning."""
     for type_ in feed.event_types:
         if type_.startswith(OWN_PREFIX):

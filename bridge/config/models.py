@@ -7,7 +7,6 @@ from typing import Annotated, Self
 
 from pydantic import (
     Field,
-    PlainValidator,
     SecretStr,
     ValidationInfo,
     field_validator,
@@ -16,9 +15,9 @@ from pydantic import (
 
 from bridge.config.accounts import API_URL, Account, Feed
 from bridge.config.customers import Customer
-from bridge.config.endpoints import EndpointSettings, endpoint_model
+from bridge.config.endpoints import AnyEndpoint
 from bridge.config.kafka import KafkaConfig
-from bridge.config.matching import FeedSet, misspelt_types
+from bridge.config.matching import FeedSet
 from bridge.config.network import Proxy
 from bridge.config.operators import Operator
 from bridge.config.projects import data_folder
@@ -34,17 +33,13 @@ from bridge.config.values import (
     DurationOrOff,
     Listen,
     Name,
+    Networks,
     in_clear,
     is_loopback,
     parse_address,
     travels_in_clear,
 )
 from bridge.topics import OwnTopics
-
-AnyEndpoint = Annotated[
-    EndpointSettings,
-    PlainValidator(lambda value: endpoint_model(value).model_validate(value)),
-]
 
 
 class Config(Section):
@@ -58,7 +53,9 @@ class Config(Section):
     data_dir: Path = Field(default_factory=data_folder)
     retention: Duration = 7 * DAY
     history: DurationOrOff = 3 * DAY
-    accounts: dict[Name, Account] = Field(min_length=1)
+    accounts: dict[Name, Account] = Field(default_factory=dict)
+    accounts_dir: Path | None = None
+    customer_destinations: Networks = ()
     endpoints: dict[Name, AnyEndpoint] = Field(default_factory=dict)
     readers: dict[Name, ReaderSettings] = Field(default_factory=dict)
     customers: Annotated[Mapping[str, Customer], Derived] = Field(default_factory=dict)
@@ -115,6 +112,28 @@ class Config(Section):
         """A copy without its `kafka` section."""
         return self.model_copy(update={"kafka": None})
 
+    def with_customers(
+        self, customers: Mapping[str, Customer], refused: Mapping[str, str], fault: str | None
+    ) -> Self:
+        """A copy of a main file's configuration. It shares the customers' objects."""
+        accounts, feeds = dict(self.accounts), dict(self.feeds)
+        endpoints, readers = dict(self.endpoints), dict(self.readers)
+        for name, customer in customers.items():
+            accounts[name] = customer.account
+            feeds |= customer.feeds
+            endpoints |= customer.endpoints
+            readers |= customer.readers
+        merged = {"accounts": accounts, "feeds": feeds, "endpoints": endpoints, "readers": readers}
+        state = {"customers": dict(customers), "refused": refused, "folder_fault": fault}
+        return self.model_copy(update=merged | state)
+
+    def tokens(self) -> Iterator[SecretStr]:
+        """Every token that lets someone in, here or at ThreadPage."""
+        for holders in self.accounts, self.feeds, self.operators, self.readers:
+            yield from (holder.token for holder in holders.values())
+        if self.admin_token:
+            yield self.admin_token
+
     @property
     def own_topics(self) -> OwnTopics:
         return OwnTopics(self.name)
@@ -123,20 +142,27 @@ class Config(Section):
     def event_topics(self) -> set[str]:
         asks = any(each.publishes_events for each in self.endpoints.values())
         topics = {feed.topic for feed in self.feeds.values()}
-        return topics | ({self.own_topics.events} if asks else set())
+        return topics | ({self.own_topics.events} if asks or self.accounts_dir else set())
 
     def topics_of(self, selection: Selection) -> frozenset[str]:
-        topics = {self.feeds[feed].topic for feed in selection.feeds or self.feeds}
+        feeds, events = self.feeds, self.own_topics.events
+        # Customers' feeds come and go, and all of them publish to the one topic.
+        topics = {feeds[f].topic if f in feeds else events for f in selection.feeds or feeds}
+        if self.accounts_dir and not selection.feeds:
+            topics.add(events)
         return frozenset(topics | selection.further_topics(self.own_topics))
 
     def cautions(self) -> Iterator[str]:
-        """What is allowed, but sends a secret in clear or can never match an event."""
+        """What the main file may say, but sends a secret in clear or can never match an event."""
         yield from self._secrets_in_clear()
-        feeds = FeedSet(self.feeds)
-        for feed in self.feeds.values():
-            yield from misspelt_types(feed)
-        for (section, name), selection in self._selections():
-            yield from feeds.cautions(f"{section.removesuffix('s')} {name}", selection)
+        yield from self._own_feeds().cautions(
+            {name: each for name, each in self.endpoints.items() if not each.customer},
+            {name: each for name, each in self.readers.items() if not each.customer},
+        )
+
+    def _own_feeds(self) -> FeedSet:
+        feeds = {name: feed for name, feed in self.feeds.items() if not feed.of_customer}
+        return FeedSet(feeds, complete=self.accounts_dir is None)
 
     def _selections(self) -> Iterator[tuple[tuple[str, str], Selection]]:
         yield from ((("endpoints", name), each) for name, each in self.endpoints.items())
@@ -144,10 +170,10 @@ class Config(Section):
 
     def _secrets_in_clear(self) -> Iterator[str]:
         for name, account in self.accounts.items():
-            if travels_in_clear(account.api_url):
+            if name not in self.customers and travels_in_clear(account.api_url):
                 yield in_clear(f"the token of account {name}", "an https:// api_url")
-        for name, endpoint in self.endpoints.items():
-            yield from endpoint.cautions(name)
+        if self.accounts_dir and travels_in_clear(self.api_url):
+            yield in_clear("each customer's token", "an https:// api_url")
         if self.kafka and (sasl := self.kafka.sasl):
             if sasl.oauth and travels_in_clear(sasl.oauth.token_url):
                 yield in_clear("the OAuth client secret", "an https:// token_url")
@@ -165,6 +191,7 @@ class Config(Section):
     def _nothing_collides(self) -> Self:
         self._refuse(
             [
+                *self._missing_accounts(),
                 *self._shared_tokens(),
                 *self._feed_collisions(),
                 *self._unmet_selections(),
@@ -173,8 +200,14 @@ class Config(Section):
         )
         return self
 
+    def _missing_accounts(self) -> Iterator[Fault]:
+        if self.accounts_dir is None and not self.accounts:
+            yield ("accounts",), "is missing or empty; add an account, or set accounts_dir"
+        if self.accounts_dir is None and self.customer_destinations:
+            yield ("customer_destinations",), "applies only to accounts_dir; remove it"
+
     def _unmet_selections(self) -> Iterator[Fault]:
-        feeds = FeedSet(self.feeds)
+        feeds = self._own_feeds()
         for where, selection in self._selections():
             for key, text in feeds.faults(selection):
                 yield (*where, *key), text

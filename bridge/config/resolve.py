@@ -5,11 +5,12 @@ a variable or a file is text, and is never parsed or substituted again.
 """
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -17,11 +18,12 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import SecretStr
 
 from bridge.config.blanks import REFUSAL, means_default
-from bridge.config.document import Blank, Document, read_bounded
+from bridge.config.document import Blank, Document, Unquoted, read_bounded
 from bridge.config.endpoints import EndpointSettings, endpoint_model
 from bridge.config.errors import HIDDEN, shown
 from bridge.config.network import Tls
 from bridge.config.section import Derived, Fault, Key, Section
+from bridge.config.template import JsonTemplate
 from bridge.config.values import SECRET_PREFIX
 
 MAX_SECRET_BYTES = 65_536
@@ -35,10 +37,11 @@ _STAND_INS = {
     "proxy": "https://unread-{:.16}.invalid",
     "secret": SECRET_PREFIX + "{}",
 }
+_JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
 _WORDS = re.compile(r"[a-z_-]{1,30}")
 
 
-class _Refused(Exception):
+class Refused(Exception):
     """One value is unusable. The walk notes why, and goes on."""
 
 
@@ -49,11 +52,16 @@ def unread(reference: str, field: str = "") -> str:
 
 
 class Resolver:
-    def __init__(self, document: Document, reads_secret: Callable[[Key], bool]) -> None:
+    _REGULAR_FILES = False
+
+    def __init__(
+        self, document: Document, reads_secret: Callable[[Key], bool], files: set[Path]
+    ) -> None:
+        """The files that the document names are added to `files`."""
         self.faults: list[Fault] = []
         self.explained: set[Key] = set()
         """The keys of which `faults` already says enough."""
-        self.files: set[Path] = set()
+        self.files = files
         self._document = document
         self._folder = document.path.absolute().parent
         self._reads_secret = reads_secret
@@ -61,13 +69,15 @@ class Resolver:
     def resolve(self, kind: Any, value: object, key: Key = ()) -> Any:
         try:
             return self._resolve(_bare(kind), value, key)
-        except _Refused as refusal:
+        except Refused as refusal:
             self._note(key, str(refusal))
             return None
 
     def _resolve(self, kind: Any, value: object, key: Key) -> object:
         if kind is Tls and isinstance(value, str):
-            return _text(value)
+            return self._text(value)
+        if kind is JsonTemplate:
+            return self._json(value, key)
         if kind is EndpointSettings:
             kind = endpoint_model(value)
         if _is_section(kind):
@@ -81,7 +91,7 @@ class Resolver:
             return self._secret(value, key)
         if kind is Path:
             return self._path(value, key)
-        return _text(value)
+        return self._text(value)
 
     def _mapping(self, kind: Any, given: Mapping[str, object], key: Key) -> object:
         resolved = {}
@@ -119,24 +129,47 @@ class Resolver:
                 self.explained.add((*key, field))
         return resolved
 
+    def _json(self, value: object, key: Key) -> object:
+        """A template keeps JSON's types and its spaces. A text with a variable is a secret."""
+        if isinstance(value, dict):
+            return {n: self.resolve(JsonTemplate, each, (*key, n)) for n, each in value.items()}
+        if isinstance(value, list):
+            return [self.resolve(JsonTemplate, each, (*key, n)) for n, each in enumerate(value)]
+        if value is Blank.BLANK:
+            raise Refused("has no value; put a text that starts with { in quotes")
+        if not isinstance(value, str):
+            return value
+        if isinstance(value, Unquoted) and _JSON_SCALAR.fullmatch(value):
+            return json.loads(value)
+        if not self._is_indirect(value):
+            return str(value)
+
+        def as_text(name: str) -> str:
+            text = _variable(name) if self._reads_secret(key) else unread(name)
+            return text.replace("{", "{{").replace("}", "}}")
+
+        return SecretStr(_substitute(value, as_text))
+
     def _secret(self, value: object, key: Key) -> str:
         written = _single(value)
         field = next(part for part in reversed(key) if isinstance(part, str))
         in_file = field.endswith(_FILE)
-        if not self._reads_secret(key) and (in_file or "${" in written):
+        if not self._reads_secret(key) and (in_file or self._is_indirect(written)):
+            if in_file and not self._is_indirect(written):
+                self._located(written.strip())  # a path can be refused unread
             return unread(_substitute(written, lambda name: f"${name}"), field.removesuffix(_FILE))
         # Amid other text, what looks like a variable's name may be a part of the secret.
-        text = _text(written, name_variables=bool(_REFERENCE.fullmatch(written)))
+        text = self._text(written, name_variables=bool(_REFERENCE.fullmatch(written)))
         if not in_file:
             return text
         content = self._read(text, MAX_SECRET_BYTES)
         try:
             return content.decode("utf-8-sig").strip()
         except UnicodeDecodeError:
-            raise _Refused("names a file that is not UTF-8; save the secret as UTF-8") from None
+            raise Refused("names a file that is not UTF-8; save the secret as UTF-8") from None
 
     def _path(self, value: object, key: Key) -> Path:
-        text = _text(value)
+        text = self._text(value)
         if str(key[-1]).endswith(_FILE) and self._reads_secret(key):
             self._read(text, 64 * MAX_SECRET_BYTES)
         return self._located(text)
@@ -144,17 +177,17 @@ class Resolver:
     def _read(self, text: str, limit: int) -> bytes:
         try:
             self.files.add(path := self._located(text))
-            return read_bounded(path, limit)
+            return read_bounded(path, limit, regular=self._REGULAR_FILES)
         except OSError as error:
             # The path is not shown: it may be the secret itself.
-            raise _Refused(
+            raise Refused(
                 f"names a file that cannot be read ({error.strerror}); "
                 f"give a file's path, not its content, in full or from {self._folder}"
             ) from None
 
     def _located(self, text: str) -> Path:
         if not text or "\0" in text or "\n" in text:
-            raise _Refused("write a path, on one line")
+            raise Refused("write a path, on one line")
         return self._folder / os.path.expanduser(text)  # noqa: PTH111 (pathlib's may raise)
 
     def _note_unknown(self, kinds: Mapping[str, Any], name: str, value: object, key: Key) -> None:
@@ -174,15 +207,21 @@ class Resolver:
         self.faults.append((key, text))
         self.explained.add(key)
 
+    def _text(self, value: object, *, name_variables: bool = True) -> str:
+        return self._substituted(_single(value), name_variables=name_variables).strip()
 
-def _text(value: object, *, name_variables: bool = True) -> str:
-    def look_up(name: str) -> str:
-        if name not in os.environ:
-            variable = shown(name) if name_variables else HIDDEN
-            raise _Refused(f"the environment variable {variable} is not set; set it, or {_ESCAPE}")
-        return os.environ[name]
+    def _is_indirect(self, written: str) -> bool:
+        return "${" in written
 
-    return _substitute(_single(value), look_up).strip()
+    def _substituted(self, text: str, *, name_variables: bool) -> str:
+        return _substitute(text, partial(_variable, named=name_variables))
+
+
+def _variable(name: str, *, named: bool = True) -> str:
+    if name not in os.environ:
+        variable = shown(name) if named else HIDDEN
+        raise Refused(f"the environment variable {variable} is not set; set it, or {_ESCAPE}")
+    return os.environ[name]
 
 
 def _substitute(text: str, look_up: Callable[[str], str]) -> str:
@@ -190,7 +229,7 @@ def _substitute(text: str, look_up: Callable[[str], str]) -> str:
         if match[0] == "$${":
             return "${"
         if not match[1]:
-            raise _Refused(f"write a variable as ${{NAME}}, with no default, or {_ESCAPE}")
+            raise Refused(f"write a variable as ${{NAME}}, with no default, or {_ESCAPE}")
         return look_up(match[1])
 
     return _REFERENCE.sub(replacement, text)
@@ -198,7 +237,7 @@ def _substitute(text: str, look_up: Callable[[str], str]) -> str:
 
 def _single(value: object) -> str:
     if not isinstance(value, str):
-        raise _Refused("write a single value here, in quotes if it starts with [ or {")
+        raise Refused("write a single value here, in quotes if it starts with [ or {")
     return value
 
 
@@ -206,7 +245,7 @@ def _entries(value: object) -> Mapping[str, object]:
     if _is_blank(value):
         return {}
     if not isinstance(value, dict):
-        raise _Refused("write a section here: lines of 'key: value', not a list or a single value")
+        raise Refused("write a section here: lines of 'key: value', not a list or a single value")
     return value
 
 

@@ -22,7 +22,7 @@ def _expression(value: str) -> str:
     if not 0 < len(value) <= _LONGEST_FILTER:
         raise ValueError(f"write a JMESPath expression of 1 to {_LONGEST_FILTER:,} characters")
     try:
-        nodes = list(_nodes(jmespath.compile(value).parsed))
+        nodes = list(expression_nodes(jmespath.compile(value).parsed))
     except RecursionError:
         raise ValueError("is nested too deeply; simplify it") from None
     except (JMESPathError, ValueError) as error:
@@ -40,11 +40,11 @@ def _expression(value: str) -> str:
     return value
 
 
-def _nodes(node: Any) -> Iterator[dict[str, Any]]:
+def expression_nodes(node: Any) -> Iterator[dict[str, Any]]:
     if isinstance(node, dict):
         yield node
         for child in node["children"]:
-            yield from _nodes(child)
+            yield from expression_nodes(child)
 
 
 def _check_call(name: str, given: int) -> None:

@@ -24,6 +24,8 @@ _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h|d)?")
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]+)):([0-9]{1,5})")
 _VISIBLE_ASCII = re.compile(r"[!-~]+")
 
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
 
 class Address(NamedTuple):
     host: str
@@ -82,6 +84,15 @@ def _duration_or_off(value: object) -> float | None:
         return parse_duration(value)
     except ValueError as error:
         raise ValueError(f"{error}, or off") from None
+
+
+def _network(value: object) -> Network:
+    try:
+        return ipaddress.ip_network(str(value))
+    except ValueError:
+        raise ValueError(
+            "write a network such as 10.8.0.0/16, with no bits set past its prefix, or one address"
+        ) from None
 
 
 def _uuid(value: object) -> str:
@@ -222,6 +233,9 @@ TypePatterns = Annotated[
     tuple[Annotated[str, AfterValidator(_type_pattern)], ...],
     BeforeValidator(_comma_separated),
     AfterValidator(_distinct),
+]
+Networks = Annotated[
+    tuple[Annotated[Network, PlainValidator(_network)], ...], BeforeValidator(_comma_separated)
 ]
 Brokers = Annotated[
     tuple[Annotated[str, AfterValidator(_broker)], ...],

@@ -10,7 +10,7 @@ from confluent_kafka.admin import AdminClient
 from pydantic import SecretStr
 
 from bridge.cli import main
-from bridge.cli.checkup import spare_limits
+from bridge.cli.check_tokens import spare_limits
 from bridge.config import Limits, load_file
 from bridge.simulator import Delay, Garbage, Refuse, Reset, Simulator
 from bridge.store import open_store
@@ -209,7 +209,7 @@ def test_it_says_that_it_did_not_read_the_file_beside_it(tmp_path, monkeypatch):
     output = CliRunner().invoke(main, ["check", "--offline"]).stdout
     assert "no file was named" in output
     assert "warning bridge.yaml in this folder was not read; to use it, add -c" in output
-    assert "skipped secrets, the store and the tokens" in output
+    assert "skipped secrets, the store, routes and tokens" in output
 
 
 async def test_a_type_that_never_arrives_is_a_warning_here_and_at_the_start(check, rig):
@@ -218,3 +218,67 @@ async def test_a_type_that_never_arrives_is_a_warning_here_and_at_the_start(chec
     assert f"warning {warning}" in (await check("--offline", readers=readers)).stdout
     async with rig.process("-c", rig.write_config(readers=readers)) as gateway:
         await until(lambda: warning in gateway.log)
+
+
+async def test_it_shows_each_route_and_no_secret(check, sim, monkeypatch):
+    monkeypatch.setenv("https_proxy", "http://me:hush@proxy.example:3128")
+    monkeypatch.setenv("no_proxy", "inside.example")
+    hook = {"secret": "whsec_" + "A" * 32}
+    oauth = {"token_url": "https://inside.example/token", "client_id": "a", "client_secret": "b"}
+    endpoints = {
+        "outside": hook | {"url": "https://hooks.example/hush", "oauth": oauth},
+        "own": hook | {"url": "https://other.example", "proxy": "http://own.example:8080"},
+    }
+    result = await check(endpoints=endpoints)
+    for route in (
+        f"account acme to {sim.api_url.partition('/api')[0]}: direct (loopback)",
+        "endpoint outside to https://hooks.example: through the proxy proxy.example:3128",
+        "endpoint outside (OAuth) to https://inside.example: direct (no_proxy)",
+        "endpoint own to https://other.example: through the proxy own.example:8080",
+    ):
+        assert route.lower() in result.stdout.lower()
+    assert (result.exit_code, "hush" in result.output) == (0, False)
+
+
+async def test_a_customers_fault_is_a_warning_unless_that_account_is_checked(check, sim, tmp_path):
+    (folder := tmp_path / "accounts").mkdir()
+    fine, expired = sim.add_account().add_token(), sim.add_account().add_token()
+    expired.block("token_expired")
+    private = f"endpoints: {{hooks: {{url: 'https://10.0.0.1', secret: whsec_{'A' * 32}}}}}"
+    (folder / "fine.yaml").write_text(f"token: {fine.secret}")
+    (folder / "expired.yaml").write_text(f"token: {expired.secret}\n{private}")
+    (folder / "broken.yaml").write_text("token_file: broken.token")
+    settings = {"accounts_dir": "accounts", "api_url": sim.api_url}
+    result = await check(**settings)
+    assert result.exit_code == 0
+    for line in (
+        "warning account expired: the token of feed expired: token_expired",
+        "warning account expired: the url of endpoint expired:hooks will not be called",
+        f"warning account broken: {folder}/broken.yaml:1: token_file: names a file that cannot",
+        "the tokens of 1 of 2 customers: accepted",
+    ):
+        assert line in result.stdout
+    for account, exit_code in {"fine": 0, "expired": 1, "broken": 2, "nobody": 2}.items():
+        assert (await check("--account", account, **settings)).exit_code == exit_code
+    sim.faults.inject(Reset(), times=10, token=fine.secret)
+    assert (await check(**settings)).exit_code == 1
+    assert (await check("--offline", **settings | {"accounts_dir": "missing"})).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("types", "text", "line"),
+    [
+        ("bridge.content.updated", "{data.note.markdown}", "ok      the body of endpoint chat"),
+        ("bridge.content.*", "{data.note.markdown}", "warning the body of endpoint chat fails"),
+        ("bridge.content.*", "{data.note.markdwon}", "error   the body of endpoint chat fails"),
+    ],
+)
+async def test_a_template_is_rendered_on_a_sample_of_each_type(check, types, text, line):
+    chat = {"url": "https://chat.example", "signed": False, "event_types": [types]}
+    result = await check(
+        "--offline",
+        account={"feeds": {"notes": {"mirror_notes": True}}},
+        endpoints={"chat": chat | {"body": {"text": text, "count": 3}}},
+    )
+    assert line in result.stdout
+    assert result.exit_code == line.startswith("error")

@@ -47,7 +47,7 @@ def test_every_problem_is_listed_once_with_its_place_and_fix(refusal, tmp_path):
     ("text", "expected"),
     [
         ("", "accounts: is missing"),
-        ("accounts: {}", "accounts: is empty"),
+        ("accounts: {}", "accounts: is missing or empty"),
         ("- a", "write a section"),
         ("accounts: [a]", "accounts: write a section"),
         ("accounts: {acme: }", "acme.token: is missing"),

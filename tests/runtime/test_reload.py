@@ -5,9 +5,9 @@ import trustme
 import yaml
 from structlog.testing import capture_logs
 
+from bridge.cli.start import Start
 from bridge.config import Source, load_file
-from bridge.config.watch import Watch
-from bridge.runtime.reload import keep_reloading
+from bridge.config.accounts_dir import AccountsDir
 from tests.harness import ids, until
 
 
@@ -18,8 +18,9 @@ async def reloading(monkeypatch):
     tasks = []
 
     def start(running, path):
-        watch = Watch(Source(path), path)
-        tasks.append(asyncio.create_task(keep_reloading(running.gateway, watch)))
+        config = running.gateway.config
+        start = Start(Source(path), config, AccountsDir(config))
+        tasks.append(asyncio.create_task(start.follow(running.gateway)))
 
     yield start
     for task in tasks:
