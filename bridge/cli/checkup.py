@@ -30,7 +30,7 @@ class Checkup:
         config = self.accounts_dir.config
         if config.folder_fault:
             self._tell(Finding("error", config.folder_fault))
-        if self.only in config.refused:
+        if self.only and self.only in config.refused:
             raise ConfigError(config.refused[self.only])
         if self.only is not None and self.only not in config.accounts:
             raise click.BadParameter(

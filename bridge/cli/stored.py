@@ -1,6 +1,6 @@
 """What a store says of its feeds and endpoints, read without starting any of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -278,5 +278,7 @@ def test_no_sequence_of_edits_sends_an_event_to_another_customer(edits):
                 takes = Filter(endpoint).takes
                 for feed, account, token in log:
                     source = source_of(feed).decode()
-                    message = Message("id", "note.created", source, None, None, 0.0, account=account)
+                    message = Message(
+                        "id", "note.created", source, None, None, 0.0, account=account
+                    )
                     assert not takes(message) or name == f"{stored[token]}:hooks"
