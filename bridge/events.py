@@ -13,6 +13,7 @@ Headers = Sequence[Header]
 
 ENDPOINT_PREFIX = "/endpoints/"
 OWN_PREFIX = "bridge."
+OWN_ID_PREFIX = b"bridge_"
 REQUEST_PREFIX = "bridge.request."
 CONTENT_PREFIX = "bridge.content."
 GAP = "bridge.gap"
@@ -208,7 +209,7 @@ def fingerprint(*parts: object) -> str:
 
 def own_event(type_: str, data: Mapping[str, object], *identity: object) -> Event:
     """An event that the gateway makes. The same `identity` gives the same ID, so a retry does."""
-    event_id = f"bridge_{fingerprint(type_, *identity)}"
+    event_id = OWN_ID_PREFIX.decode() + fingerprint(type_, *identity)
     body = orjson.dumps({"id": event_id, "type": type_, "data": data})
     return Event(event_id.encode(), type_.encode(), None, body)
 

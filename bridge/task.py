@@ -15,7 +15,7 @@ from bridge.http import Pools
 from bridge.log.content import ContentIndex
 from bridge.log.dead_letters import LetterIndex
 from bridge.metrics import Metrics
-from bridge.store.seam import Partition, Store
+from bridge.store.seam import Partition, Store, Throttle
 from bridge.topics import OwnTopics
 
 T = TypeVar("T")
@@ -25,6 +25,9 @@ CLAIMS = "claims"  # what the task is, whatever its name: see `RenameGuard`
 PAUSED = "paused"
 MOVING = "moving"
 FORGOTTEN = "forgotten"  # a `Published`
+ERASED = "erased"  # of an account, when it was; of a feed, that it is not to announce a gap
+LOST = "lost"  # the store lost a feed's state while it ran: see `Recovery`
+COPIED = "copied"  # the store is a copy, which may hold a feed's events and not yet its state
 
 
 @dataclass
@@ -45,6 +48,8 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
     manage_url: str | None = None
     diagnostic_id: str | None = None
 
+
+LASTING_SECONDS = 60.0  # a failure that may pass by itself needs a person after this long
 
 STARTING = Condition("starting")
 RUNNING = Condition("running")
@@ -86,6 +91,8 @@ class Task(Protocol):
 class Writer(Protocol):
     """A task's view of its shard. If a commit fails, the task is cancelled and starts afresh."""
 
+    throttle: Throttle | None
+
     def state_of(self, task: TaskId) -> Mapping[str, bytes]:
         """The task's state as it will be once its queued commits are durable."""
 
@@ -94,8 +101,14 @@ class Writer(Protocol):
     async def flush(self) -> None:
         """Wait until everything queued so far is durable."""
 
-    async def room(self) -> None:
-        """Wait until the queue is short enough to fetch more work."""
+    async def room(self, task: TaskId | None = None) -> None:
+        """Wait until the queue, and the share of a feed's account, has room for more work."""
+
+    def rely_on(self, topic: str, topic_id: str) -> None:
+        """Have the shard start its tasks afresh as soon as the topic has another ID, or none."""
+
+    def tasks(self) -> list[TaskId]:
+        """Those that have state."""
 
     def is_owner(self) -> bool:
         """False on waking from a freeze, in the moment before the task is cancelled."""
@@ -113,6 +126,13 @@ class LastPublished(NamedTuple):
     time: float  # 0 if the state does not say
 
 
+class Tail(NamedTuple):
+    """The end of a feed in the log."""
+
+    last: Published | None
+    ids: Sequence[bytes]
+
+
 class RenameGuard(Protocol):
     """What the whole store knows, for a task that must not mistake itself for a new one."""
 
@@ -128,6 +148,15 @@ class RenameGuard(Protocol):
 
     async def published_before_state(self, topic: str, feed: str) -> Published | None:
         """What the feed published under a state that has since been lost."""
+
+    async def last_published(self, feed: str, *, fresh: bool = False) -> LastPublished | None:
+        """From the feed's state. With `fresh`, from a reading that begins after the call."""
+
+    async def erased_at(self, account: str) -> float:
+        """0 if the account has never been erased."""
+
+    async def tail(self, topic: str, feed: str, after: int, since: float, most_ids: int) -> Tail:
+        """Search the log from the time `since`. Gives the newest IDs past the sequence `after`."""
 
 
 class Common:
@@ -173,9 +202,9 @@ class Context:
         await self.writer.flush()
 
     def report(self, condition: Condition) -> None:
-        """Show a condition, and log it when the state changes."""
+        """Show a condition, and log it when the state changes, or who must act."""
         previous, self.condition = self.condition, condition
-        if condition.state != previous.state:
+        if condition.state != previous.state or condition.who != previous.who:
             log = (
                 self.log.info
                 if condition in (STARTING, RUNNING, PAUSED_BY_OPERATOR)

@@ -22,4 +22,14 @@ def client_of(context: Context, feed: Feed) -> Client:
         )
 
     scheduler = context.common.get((account, feed.limits), make_scheduler)
-    return Client(context.pools, scheduler, context.metrics, feed.account, feed.api_url, feed.token)
+    return Client(
+        context.pools,
+        scheduler,
+        context.metrics,
+        feed.account,
+        feed.api_url,
+        feed.token,
+        proxy=feed.proxy,
+        tls=feed.tls,
+        budget=context.budget,
+    )

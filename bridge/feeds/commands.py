@@ -11,7 +11,7 @@ from bridge.events import Event
 from bridge.feeds.conditions import condition_of
 from bridge.feeds.publisher import Publisher
 from bridge.feeds.state import KEY, FeedState
-from bridge.task import FORGOTTEN, Commit, Context, Published
+from bridge.task import ERASED, FORGOTTEN, PAUSED, Commit, Context, Published
 from bridge.threadpage import Client, Failure
 from bridge.threadpage.failure import UNREACHABLE
 from bridge.threadpage.page import parse_event
@@ -34,7 +34,7 @@ async def resume(context: Context, client: Client, operation_id: str) -> Effect:
                 failure = Failure(UNREACHABLE, "no turn or no answer in time")
     if failure is None:
         return done(f"{name} is resumed.")
-    condition = condition_of(failure)
+    condition = condition_of(failure, name)
     advice = " ".join(
         filter(None, [condition.advice if condition.who else "Try again.", condition.manage_url])
     )
@@ -45,6 +45,7 @@ async def resume(context: Context, client: Client, operation_id: str) -> Effect:
 
 async def replay_letters(context: Context, publisher: Publisher, action: ReplayLetters) -> Effect:
     kept = await context.letters.batch(action.ids)
+    await publisher.refresh_limit()
 
     def publish() -> Outcome:
         events = {
@@ -63,20 +64,38 @@ async def replay_letters(context: Context, publisher: Publisher, action: ReplayL
     return publish
 
 
-def snapshot(name: str, publisher: Publisher) -> Outcome:
-    state = publisher.state
+def retry(context: Context) -> Effect:
+    name = context.id.name
+    if PAUSED in context.state or context.condition.state == "paused":
+        return refused(f"{name} is paused. Run `threadpage-bridge feeds resume {name}`.")
+    return done(f"{name} tries again now.")
+
+
+def snapshot(context: Context, publisher: Publisher) -> Outcome:
+    name, state = context.id.name, publisher.state
     state.snapshot_due = "command"
     publisher.save()
+    if PAUSED in context.state:
+        return Outcome(True, f"{name} is paused, and takes a snapshot once it is resumed.")
     if state.walk and not state.walk.error:
         return Outcome(True, f"{name} takes a snapshot once the one under way has ended.")
-    return Outcome(True, f"{name} takes a snapshot. `status` shows its progress.")
+    return Outcome(True, f"{name} takes a snapshot. `threadpage-bridge status` shows its progress.")
 
 
-def remains_of(state: Mapping[str, bytes]) -> dict[str, bytes | None]:
-    """What is left of a forgotten feed, so that its name never repeats a sequence number."""
+def remains_of(state: Mapping[str, bytes], *, erased: bool = False) -> dict[str, bytes | None]:
+    """What is left of a forgotten feed, so that its name never repeats a sequence number.
+
+    The successor of an erased one is another customer's, which has missed nothing.
+    """
+    last = state.get(FORGOTTEN)
     if stored := _stored(state):
-        return {FORGOTTEN: msgspec.json.encode(Published(stored.partition, stored.sequence))}
-    return {FORGOTTEN: state.get(FORGOTTEN)}
+        last = msgspec.json.encode(Published(stored.partition, stored.sequence))
+    return {FORGOTTEN: last, ERASED: b"1" if erased and last else state.get(ERASED)}
+
+
+def account_in(state: Mapping[str, bytes]) -> str | None:
+    """The account that a feed last ran under, if its state says."""
+    return stored.account if (stored := _stored(state)) else None
 
 
 def _stored(state: Mapping[str, bytes]) -> FeedState | None:

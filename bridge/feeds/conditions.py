@@ -25,7 +25,9 @@ _PLAN = Condition("plan_required", "owner", "Pull feeds need the Pro plan with S
 # The HTTP status of several of these is unknown, so the code alone decides.
 _BY_CODE = {
     "subscription_paused": Condition(
-        "paused", "operator", "Run `threadpage-bridge feeds resume`. ThreadPage keeps the events."
+        "paused",
+        "operator",
+        "Run `threadpage-bridge feeds resume NAME`. ThreadPage keeps the events.",
     ),
     "paused_by_owner": Condition(
         "paused_by_owner", "owner", "Only the owner can resume the feed, in ThreadPage."
@@ -52,35 +54,64 @@ _BY_CODE = {
         "not_found",
         "operator",
         "ThreadPage has no such subscription for this token. Restore the token that made it, or "
-        "start anew, with a gap: `threadpage-bridge feeds forget`.",
+        "start anew, with a gap: `threadpage-bridge feeds forget NAME`.",
     ),
     "quota_exhausted": Condition(
         "quota_exhausted", "owner", "The month's quota is used up. Wait, or change the plan."
     ),
     INVALID_ANSWER: Condition(
         "invalid_answer",
-        advice="The answer is not ThreadPage's. If that lasts, check api_url and any proxy.",
+        advice="The answer is not ThreadPage's. Check api_url and any proxy.",
     ),
 }
 
 
-def condition_of(failure: Failure) -> Condition:
+_TOKEN_REPLACED = Condition(
+    "not_found",
+    "operator",
+    "The feed's token was replaced, and the new one cannot read the subscription that holds the "
+    "feed's place. To go on from there, put the old token back. To start from now with the new "
+    "one, with a gap, run `threadpage-bridge feeds forget NAME`. If the new token is another "
+    "project's, give that project a store of its own instead.",
+)
+
+
+def condition_of(failure: Failure, feed: str = "NAME", token_replaced: bool = False) -> Condition:
+    known = _BY_CODE.get(failure.code) or _by_status(failure.status)
+    if token_replaced and known.state == "not_found":
+        known = _TOKEN_REPLACED
     return msgspec.structs.replace(
-        _BY_CODE.get(failure.code) or _by_status(failure.status),
+        known,
+        advice=failure.advice or (known.advice or "").replace("NAME", feed),
         error=f"{failure.code}: {failure.message}",
         manage_url=failure.manage_url,
         diagnostic_id=failure.diagnostic_id,
     )
 
 
+def lasting(condition: Condition) -> Condition:
+    """The same once it has gone on for too long to pass by itself."""
+    if condition.who or condition.state == _RATE_LIMITED.state:
+        return condition
+    cause = condition.advice
+    if cause == _RETRYING.advice:
+        cause = "Check api_url, the network and whether ThreadPage is down."
+    advice = f"Every call to ThreadPage has failed for over a minute. {cause}"
+    return msgspec.structs.replace(condition, who="operator", advice=advice)
+
+
 def held_by(code: str) -> Condition:
     return _BY_CODE.get(code, _RATE_LIMITED)
 
 
-def snapshot_stopped(error: str) -> Condition:
+def throttled(cause: str) -> Condition:
+    return Condition("throttled", "operator", f"Events flow, but late: {cause}", cause)
+
+
+def snapshot_stopped(feed: str, error: str) -> Condition:
     advice = (
         "Events flow, but ThreadPage answered a list in a way that the gateway does not know. "
-        "Try again with `threadpage-bridge feeds snapshot`."
+        f"Try again with `threadpage-bridge feeds snapshot {feed}`."
     )
     return Condition("snapshot_stopped", "operator", advice, error)
 

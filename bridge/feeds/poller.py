@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import AsyncExitStack
 from typing import TypeVar
 
 from bridge.backoff import Backoff
 from bridge.feeds import conditions
 from bridge.feeds.publisher import Publisher
 from bridge.feeds.state import Subscription
-from bridge.task import RUNNING, Context
+from bridge.task import LASTING_SECONDS, RUNNING, Context
 from bridge.threadpage import Answered, Client, Failure, Page
 
 T = TypeVar("T")
@@ -27,6 +28,11 @@ class Poller:
         self._client = client
         self._publisher = publisher
         self._fruitless = 0  # polls in a row that were displaced or expired
+        self._reservation = AsyncExitStack()  # of a large page, until that is durable
+        self._reserved = False
+
+    async def aclose(self) -> None:
+        await self._reservation.aclose()
 
     @property
     def current(self) -> Subscription:
@@ -45,6 +51,7 @@ class Poller:
                     ahead = group.create_task(self.read(following, 0, _EXPIRY), name="next page")
                     await asyncio.sleep(0)  # ThreadPage works on that while this one is published
                 more = await self._handle(answer)
+                del answer  # or its page would stay in memory for the whole of the next poll
 
     async def _handle(self, answer: Answered | Failure) -> bool:
         """True if more is waiting."""
@@ -85,25 +92,42 @@ class Poller:
 
         def read() -> Awaitable[Answered | Failure]:
             assert subscription.id is not None
-            return self._client.read(subscription.id, subscription.cursor, next(waits, 0))
+            return self._client.read(
+                subscription.id, subscription.cursor, next(waits, 0), held=self._reservation
+            )
 
-        answer = await self.persist(read, give_up_on)
+        answer, publisher = await self.persist(read, give_up_on), self._publisher
         if isinstance(answer, Answered):
             self.answered_at = time.time()
+            if publisher.token_replaced:
+                publisher.accept_token()
+            if not publisher.takes(answer.page.events):
+                await publisher.refresh_limit()
         return answer
 
     async def persist(
         self, call: Callable[[], Awaitable[T | Failure]], give_up_on: Collection[str] = ()
     ) -> T | Failure:
         """Call until it succeeds or fails with one of these codes, showing each failure."""
-        failures = 0
+        context, failures, failing_since = self._context, 0, 0.0
+        if self._reserved:
+            await context.writer.flush()
+            await self._reservation.aclose()
+            self._reserved = False
         while True:
-            await self._context.writer.room()
+            await context.writer.room(context.id)
             result = await call()
+            self._reserved = isinstance(result, Answered) and _is_large(result.page)
+            if not self._reserved:
+                await self._reservation.aclose()
             if not isinstance(result, Failure) or result.code in give_up_on:
                 return result
-            failures += 1
-            self._context.report(conditions.condition_of(result))
+            failures, failing_since = failures + 1, failing_since or time.monotonic()
+            replaced = self._publisher.token_replaced
+            condition = conditions.condition_of(result, context.id.name, replaced)
+            if time.monotonic() - failing_since > LASTING_SECONDS:
+                condition = conditions.lasting(condition)
+            context.report(condition)
             await asyncio.sleep(conditions.pause_after(result, failures))
 
     async def _resync(self, cursor: str | None) -> None:
@@ -130,5 +154,11 @@ class Poller:
         return self.current.cursor_time - stored if stored else 0.0
 
 
+def _is_large(page: Page) -> bool:
+    """The bound on the commit queue covers the others."""
+    return page.length > 2**20
+
+
 def _worth_reading_ahead(page: Page) -> bool:
-    return page.has_more and page.size >= 50  # a smaller one takes less than a task does
+    """Under 50 events, prefetching costs more than it saves. A large page goes alone."""
+    return page.has_more and page.size >= 50 and not _is_large(page)

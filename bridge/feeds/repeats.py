@@ -98,17 +98,14 @@ class Repeats:
         # Each group but the last is one chunk. The last has the small chunks that are to be merged.
         self._groups: list[list[_Chunk]] = [[]]
         self._first_tag = 0  # tags count the groups
-        self._unread = sorted(
-            (
-                _Chunk.read(int(key.removeprefix(prefix)), stored)
-                for key, stored in state.items()
-                if key.startswith(prefix)
-            ),
-            key=lambda chunk: chunk.number,
-        )  # until the first page: an idle feed needs no index
+        self._unread = [
+            _Chunk.read(int(key.removeprefix(prefix)), stored)
+            for key, stored in state.items()
+            if key.startswith(prefix)
+        ]
         self._size = sum(chunk.size for chunk in self._unread)
         self._open_size = 0  # of the last group
-        self._index: _Index | None = None
+        self._index: _Index | None = None  # until the first page: an idle feed needs none
         self.stored_bytes = sum(len(chunk.stored) for chunk in self._unread)
 
     def admit(self, events: Sequence[Event], now: float) -> tuple[Events, Changes]:
@@ -122,9 +119,7 @@ class Repeats:
 
     def remember(self, ids: Sequence[bytes], now: float) -> tuple[list[bytes], Changes]:
         """The IDs that are new, and the state changes that remember them."""
-        changes: Changes = {}
-        if self._unread:
-            self._read_chunks(changes)
+        changes = self.merge_small_chunks() if self._unread else {}
         while self._size and self._groups[0][0].time < now - self._window.age:
             self._drop_oldest(changes)
         index = self._index_for(self._size + min(len(ids), self._window.ids))
@@ -155,13 +150,16 @@ class Repeats:
             for chunk in reversed(group)
         )
 
-    def _read_chunks(self, changes: Changes) -> None:
-        for chunk in self._unread:
+    def merge_small_chunks(self) -> Changes:
+        """Of the stored ones, which format 1 never merged."""
+        changes: Changes = {}
+        for chunk in sorted(self._unread, key=lambda chunk: chunk.number):
             if self._open_size and self._open_size + chunk.size > FULL_CHUNK:
                 self._close_group(changes)
             self._groups[-1].append(chunk)
             self._open_size += chunk.size
         self._unread = []
+        return changes
 
     def _index_for(self, size: int) -> _Index:
         buckets = len(self._index.marks) if self._index else 1

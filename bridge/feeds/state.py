@@ -15,6 +15,7 @@ GapReason = Literal[
     "subscription_changed",
     "state_lost",
     "topic_recreated",
+    "log_behind",
     "forgotten",
 ]
 
@@ -71,14 +72,23 @@ class FeedState(msgspec.Struct, omit_defaults=True):
     snapshot_due: str | None = None  # and why. It follows any that is under way
     walk: Walk | None = None
     mirrored: bool = False
+    published_at: float = 0.0  # when it last published. 0 in format 1
+    account: str | None = None  # None in format 1
+    gap_at: float = 0.0  # when it last announced a gap
+    follows: str | None = None  # for the header of its first record in a new topic
+    topic_id: str | None = None  # None if unknown, as in format 1
+    store_id: str | None = None  # the ID of the state topic, likewise
 
 
 def subscription_claim(subscription_id: str) -> str:
     return f"subscription {subscription_id}"
 
 
+def token_claim(feed: Feed) -> str:
+    return f"token {fingerprint(feed.token.get_secret_value())}"
+
+
 def claims_of(feed: Feed, *subscriptions: Subscription | None) -> list[str]:
-    """What tells this feed from others when its name changes."""
+    """What tells this feed from others when its name changes. The token's claim is the last."""
     ids = {feed.subscription_id, *(each.id for each in subscriptions if each)}
-    token = f"token {fingerprint(feed.token.get_secret_value())}"
-    return [*sorted(subscription_claim(each) for each in ids if each), token]
+    return [*sorted(subscription_claim(each) for each in ids if each), token_claim(feed)]

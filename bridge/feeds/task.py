@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import aclosing, closing
 from functools import partial
 
 from bridge.commands import (
@@ -11,7 +12,6 @@ from bridge.commands import (
     Retry,
     Snapshot,
     TaskAction,
-    done,
     refused,
 )
 from bridge.concurrency import race
@@ -45,17 +45,22 @@ class FeedTask:
         self._snapshots: Snapshots | None = None
 
     async def run(self) -> None:
+        self._publisher = publisher = await Publisher.open(self._context, self._feed)
+        with closing(publisher):
+            await self._run(publisher)
+
+    async def _run(self, publisher: Publisher) -> None:
         context, feed, client = self._context, self._feed, self._client
-        self._publisher = publisher = await Publisher.open(context, feed)
         self._poller = poller = Poller(context, client, publisher)
         if PAUSED in context.state:
             context.report(PAUSED_BY_OPERATOR)
             await asyncio.Future()
         with client.sharing_slots() as poll_wait:
-            await Subscriber(context, feed, client, publisher, poller).subscribe()
-            # Only now: what a snapshot misses is then sure to come as an event.
-            self._snapshots = Snapshots(context, feed, client, publisher)
-            await race(poller.keep_polling(poll_wait), self._snapshots.run())
+            async with aclosing(poller):
+                await Subscriber(context, feed, client, publisher, poller).subscribe()
+                # Only now: what a snapshot misses is then sure to come as an event.
+                self._snapshots = Snapshots(context, feed, client, publisher)
+                await race(poller.keep_polling(poll_wait), self._snapshots.run())
 
     async def apply_command(self, command_id: str, action: TaskAction) -> Effect:
         context = self._context
@@ -63,10 +68,10 @@ class FeedTask:
             case Resume():
                 return await commands.resume(context, self._client, command_id)
             case Retry():
-                return done(f"{context.id.name} tries again now.")
+                return commands.retry(context)
             case Snapshot():
                 publisher = await Publisher.open(context, self._feed)
-                return partial(commands.snapshot, context.id.name, publisher)
+                return partial(commands.snapshot, context, publisher)
             case ReplayLetters():
                 publisher = await Publisher.open(context, self._feed)
                 return await commands.replay_letters(context, publisher, action)
@@ -80,7 +85,9 @@ class FeedTask:
         reported, hold = self._context.condition, self._client.hold()
         walk = self._publisher.state.walk if self._publisher else None
         if walk and walk.error and reported is RUNNING:
-            return conditions.snapshot_stopped(walk.error)
+            return conditions.snapshot_stopped(self._feed.name, walk.error)
+        if reported is RUNNING and (throttle := self._context.writer.throttle):
+            return conditions.throttled(throttle.cause)
         return (
             conditions.held_by(hold.code) if hold and reported in (STARTING, RUNNING) else reported
         )
@@ -95,4 +102,8 @@ class FeedTask:
             figures["last_poll_age_seconds"] = now - self._poller.answered_at
         if self._publisher and (since := self._publisher.stored_cursor_time):
             figures["cursor_expiry_seconds"] = since + CURSOR_LIFE_SECONDS - now
+        if self._publisher:
+            figures["repeat_window_bytes"] = self._publisher.repeat_window_bytes
+        if self._publisher and (gap_at := self._publisher.state.gap_at):
+            figures["last_gap_age_seconds"] = now - gap_at
         return figures

@@ -1,14 +1,16 @@
 """The queue of a shard's commits. They become durable in order, and none after one has failed.
 
 Commits that arrive while a transaction is under way share the next one, so a quiet gateway commits
-at once and a busy one batches by itself.
+at once and a busy one batches by itself. Each account may fill only its share of the queue, so a
+flood from one makes the others wait for one short transaction at most.
 """
 
 import asyncio
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple
 
 from bridge.concurrency import within
@@ -16,10 +18,11 @@ from bridge.events import EventRecords, JoinedRecords, Record
 from bridge.metrics import Metrics
 from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.state import States, to_record
-from bridge.store.seam import Partition, Shard, StoreError
+from bridge.store.seam import Partition, Shard, StoreError, Throttle
 from bridge.task import Commit, TaskId
 
 QUEUE_BYTES = 4 * 2**20  # past this, tasks fetch nothing more
+SMALLEST_SHARE_BYTES = 64 * 2**10
 TRANSACTION_BYTES = 2 * 2**20  # past this, a transaction takes no further commit
 LINGER_SECONDS = 0.05
 _BYTES_PER_RECORD = 256  # beside its value
@@ -30,6 +33,8 @@ class _Queued(NamedTuple):
     commit: Commit
     size: int
     joined: bool  # to the one before, in whose transaction it must be
+    account: TaskId | None  # whose share it takes
+    replaced: Mapping[str, bytes | None]  # what its state keys held before
 
 
 class Committer:
@@ -43,57 +48,81 @@ class Committer:
         is_owner: Callable[[], bool],
     ) -> None:
         self.is_owner = is_owner
+        self.throttle: Throttle | None = None  # as of the last transaction
+        self.relied_on: set[tuple[str, str]] = set()  # topics with their IDs
         self._shard = shard
         self._state_partition = state
         self._states = states
         self._commit_failures = commit_failures
         self._metrics = metrics
-        self._queue: deque[_Queued] = deque()
-        self._queued_bytes = self._hurried_bytes = self._durable_bytes = 0  # these only grow
-        self._joining: bool | None = None  # inside `together`: whether one has been queued
+        self._queue: deque[_Queued] = deque()  # until they are durable
+        self._queued_bytes = self._hurried_bytes = self._durable_bytes = 0  # running totals
+        self._accounts: Mapping[TaskId, TaskId] = {}
+        self._shares = 1
+        self._pending_of: Counter[TaskId | None] = Counter()
+        self._joining_from: int | None = None  # inside `together`: the queue's length at its start
         self._work = asyncio.Event()
         self._progress = asyncio.Event()
+
+    def share_among(self, accounts: Mapping[TaskId, TaskId]) -> None:
+        """`accounts` has the account of each feed."""
+        self._accounts = accounts
+        self._shares = max(1, len(set(accounts.values())))
+
+    def rely_on(self, topic: str, topic_id: str) -> None:
+        self.relied_on.add((topic, topic_id))
 
     def state_of(self, task: TaskId) -> Mapping[str, bytes]:
         return self._states.get(task, {})
 
+    def tasks(self) -> list[TaskId]:
+        return [task for task, state in self._states.items() if state]
+
     def queue(self, task: TaskId, commit: Commit) -> None:
         state = self._states.setdefault(task, {})
-        size = _BYTES_PER_RECORD
+        size = _BYTES_PER_RECORD + sum(map(_size, commit.records.values()))
+        replaced: dict[str, bytes | None] = {}
         for key, value in list(commit.state.items()):
-            if state.get(key) == value:
+            if (before := state.get(key)) == value:
                 del commit.state[key]
-            elif value is None:
+                continue
+            replaced[key] = before
+            if value is None:
                 del state[key]
             else:
                 state[key] = value
                 size += len(value)
-        size += sum(map(_size, commit.records.values()))
-        self._queue.append(_Queued(task, commit, size, joined=self._joining is True))
-        if self._joining is False:
-            self._joining = True
+        joined = self._joining_from is not None and len(self._queue) > self._joining_from
+        account = self._accounts.get(task)
+        self._queue.append(_Queued(task, commit, size, joined, account, replaced))
         self._queued_bytes += size
+        self._pending_of[account] += size
         if not commit.unhurried:
-            self._hurried_bytes = self._queued_bytes
-        if not commit.unhurried or len(self._queue) == 1 or self._pending() >= TRANSACTION_BYTES:
+            self._hurry()
+        elif len(self._queue) == 1 or self._pending() >= self._transaction_bytes():
             self._work.set()
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """All that is queued inside is durable as one. Do not await in it."""
-        self._joining = False
+        """All that is queued inside is durable as one, or dropped on an error. Do not await."""
+        self._joining_from = length = len(self._queue)
         try:
             yield
+        except BaseException:
+            self._take_back(length)
+            raise
         finally:
-            self._joining = None
+            self._joining_from = None
 
     async def flush(self) -> None:
         goal = self._queued_bytes
         while self._durable_bytes < goal:
             await self._progress.wait()
 
-    async def room(self) -> None:
-        while self._pending() > QUEUE_BYTES:
+    async def room(self, task: TaskId | None = None) -> None:
+        while not self._has_room(self._accounts.get(task) if task else None):
+            if self._pending() < self._transaction_bytes():
+                self._hurry()  # what it lingers for is waiting here
             await self._progress.wait()
 
     async def run(self) -> None:
@@ -102,62 +131,115 @@ class Committer:
             await self._work.wait()
             self._work.clear()
             while self._queue:
-                await within(LINGER_SECONDS, self._worth_committing())
+                if not self._is_worth_committing():
+                    await within(LINGER_SECONDS, self._until_worth_committing())
                 if not self.is_owner():
                     break
-                await self._commit(self._take())
+                await self._commit(self._next_transaction())
                 self._progress.set()
                 self._progress.clear()
 
-    async def _worth_committing(self) -> None:
-        """A transaction costs as much as several hundred events, so a backlog shares few."""
-        while self._durable_bytes >= self._hurried_bytes and self._pending() < TRANSACTION_BYTES:
+    def close(self) -> States:
+        """Give up the state that is known to be durable, and keep no reference to it.
+
+        A closed shard is one large cycle, which the garbage collector frees only later.
+        """
+        self._take_back(0)
+        durable = {task: dict(state) for task, state in self._states.items() if state}
+        for state in self._states.values():
+            state.clear()
+        return durable
+
+    def _take_back(self, length: int) -> None:
+        while len(self._queue) > length:
+            last = self._queue.pop()
+            self._queued_bytes -= last.size
+            self._pending_of[last.account] -= last.size
+            state = self._states[last.task]
+            for key, before in last.replaced.items():
+                if before is None:
+                    del state[key]
+                else:
+                    state[key] = before
+        self._hurried_bytes = min(self._hurried_bytes, self._queued_bytes)
+
+    def _hurry(self) -> None:
+        self._hurried_bytes = self._queued_bytes
+        self._work.set()
+
+    def _has_room(self, account: TaskId | None) -> bool:
+        limit = 2 * self._transaction_bytes() if self.throttle else QUEUE_BYTES
+        if account is None:
+            return self._pending() <= limit
+        share = min(limit, max(limit // self._shares, SMALLEST_SHARE_BYTES))
+        return self._pending_of[account] <= share and self._pending() <= 2 * limit
+
+    def _is_worth_committing(self) -> bool:
+        """A transaction costs as much as many events, so a backlog shares few."""
+        hurried = self._durable_bytes < self._hurried_bytes
+        return hurried or self._pending() >= self._transaction_bytes()
+
+    async def _until_worth_committing(self) -> None:
+        while not self._is_worth_committing():
             self._work.clear()
             await self._work.wait()
 
     def _pending(self) -> int:
         return self._queued_bytes - self._durable_bytes
 
-    def _take(self) -> list[_Queued]:
-        taken = [first := self._queue.popleft()]
-        size, alone = first.size, self._commit_failures.commits_alone
-        while self._queue:
-            task, joined = self._queue[0].task, self._queue[0].joined
-            apart = task != first.task and (alone(task) or alone(first.task))
-            if not joined and (apart or size >= TRANSACTION_BYTES):
+    def _transaction_bytes(self) -> int:
+        if self.throttle:
+            return min(self.throttle.transaction_bytes, TRANSACTION_BYTES)
+        return TRANSACTION_BYTES
+
+    def _next_transaction(self) -> list[_Queued]:
+        taken = [first := self._queue[0]]
+        size, limit, alone = (
+            first.size,
+            self._transaction_bytes(),
+            self._commit_failures.commits_alone,
+        )
+        for queued in islice(self._queue, 1, None):
+            apart = queued.task != first.task and (alone(queued.task) or alone(first.task))
+            if not queued.joined and (apart or size >= limit):
                 break
-            taken.append(self._queue.popleft())
-            size += taken[-1].size
+            taken.append(queued)
+            size += queued.size
         return taken
 
     async def _commit(self, taken: Sequence[_Queued]) -> None:
         records: dict[Partition, JoinedRecords] = defaultdict(JoinedRecords)
-        changes: dict[tuple[TaskId, str], bytes | None] = {}
+        changes: dict[TaskId, dict[str, bytes | None]] = defaultdict(dict)
         written: dict[TaskId, set[str]] = defaultdict(set)
-        for task, commit, *_ in taken:
-            for partition, appended in commit.records.items():
+        for queued in taken:
+            topics = written[queued.task]
+            for partition, appended in queued.commit.records.items():
                 records[partition].parts.append(appended)
-            for key, value in commit.state.items():
-                changes[task, key] = value
-            written[task].update(partition.topic for partition in commit.records)
-        if changes:
-            state = [to_record(task, key, value) for (task, key), value in changes.items()]
+                topics.add(partition.topic)
+            changes[queued.task].update(queued.commit.state)
+        if state := [
+            to_record(task, key, value)
+            for task, changed in changes.items()
+            for key, value in changed.items()
+        ]:
             records[self._state_partition].parts.append(state)
 
         if records:
             started = time.monotonic()
             try:
-                await self._shard.commit(records)
+                self.throttle = await self._shard.commit(records)
             except StoreError as error:
                 self._commit_failures.failed(written, error, time.monotonic())
                 raise
             self._metrics.commit_duration.observe(time.monotonic() - started)
             self._commit_failures.succeeded(written)
 
-        for _, commit, size, _ in taken:
-            self._durable_bytes += size
-            if commit.then:
-                commit.then()
+        for queued in taken:
+            self._queue.popleft()
+            self._durable_bytes += queued.size
+            self._pending_of[queued.account] -= queued.size
+            if queued.commit.then:
+                queued.commit.then()
 
 
 def _size(records: Sequence[Record]) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Set
 import structlog
 
 from bridge.runtime.plans import Plan, shard_of
+from bridge.runtime.recovery import Recovery
 from bridge.runtime.shard import ShardRunner
 from bridge.runtime.status import TaskStatus
 from bridge.runtime.task_set import ReplicaServices
@@ -16,10 +17,14 @@ log = structlog.get_logger()
 
 
 class ShardHost:
-    def __init__(self, services: ReplicaServices, group: asyncio.TaskGroup) -> None:
+    def __init__(
+        self, services: ReplicaServices, group: asyncio.TaskGroup, recovery: Recovery | None = None
+    ) -> None:
         self.joined = False  # it has been told what it owns, even if that is nothing
         self._services = services
         self._group = group
+        self._recovery = recovery or Recovery()
+        self._shard_count = services.store.shard_count  # that the plans were spread over
         self._owned: Set[int] = frozenset()
         self._leaving = False
         self._plans: dict[int, dict[TaskId, Plan]] = {}
@@ -34,7 +39,8 @@ class ShardHost:
         by_shard: dict[int, dict[TaskId, Plan]] = defaultdict(dict)
         for task, plan in plans.items():
             by_shard[shard_of(plan.home, store.shard_count)][task] = plan
-        self._plans = dict(by_shard)
+        self._plans, self._shard_count = dict(by_shard), store.shard_count
+        self._recovery.note(store, list(plans))
         self._services.rename_guard.invalidate()  # a task that has left may have been renamed
         self._reconcile()
 
@@ -85,7 +91,14 @@ class ShardHost:
         for runner, _ in list(self._running.values()):  # a scrape pauses between them
             yield from runner.statuses()
 
+    def _prepared(self) -> None:
+        """A state that began anew may have another number of shards."""
+        if self._shard_count != self._services.store.shard_count:
+            self.plan({task: plan for each in self._plans.values() for task, plan in each.items()})
+
     def _reconcile(self) -> None:
+        if self._services.ownership.holds():
+            self._recovery.own(self._owned & self._plans.keys())
         wanted = self._owned & {*self._plans, *self._services.inbox.shards()}
         for number, (runner, _) in self._running.items():
             if number in wanted:
@@ -93,7 +106,8 @@ class ShardHost:
             else:
                 runner.stop()
         for number in wanted - self._running.keys():
-            runner = ShardRunner(number, self._plans.get(number, {}), self._services)
+            plans = self._plans.get(number, {})
+            runner = ShardRunner(number, plans, self._services, self._recovery, self._prepared)
             task = self._group.create_task(runner.run(), name=f"shard {number}")
             task.add_done_callback(self._ended)
             self._running[number] = runner, task

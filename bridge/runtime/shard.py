@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import structlog
 
@@ -13,29 +13,40 @@ from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.committer import Committer
 from bridge.runtime.executor import Executor
 from bridge.runtime.plans import Plan
+from bridge.runtime.recovery import Recovery
+from bridge.runtime.reporter import Reporter, pause_between_reports
 from bridge.runtime.state import SHARD, NewerFormat, format_stamp, read_shard
 from bridge.runtime.status import TaskStatus
 from bridge.runtime.task_set import ReplicaServices, TaskSet
 from bridge.runtime.worker import store_unavailable
-from bridge.store.seam import Partition, StoreError, Unavailable
+from bridge.store.seam import Fenced, Partition, PositionLost, Refused, StoreError, Unavailable
 from bridge.task import STARTING, Commit, TaskId
 
 REOPEN = Backoff(first=0.1, longest=5.0)
 STEADY_SECONDS = 30.0  # a shard that stayed open this long starts its back-off afresh
 STUCK_SECONDS = 60.0  # with no commit ending for this long, it is opened again
-REPORT_SECONDS = 0.25  # between two reports at least, and more for many tasks
+WATCH_SECONDS = 5.0  # between two looks at its topics' IDs, and more for many topics
 
 
 class ShardRunner:
     def __init__(
-        self, number: int, plans: Mapping[TaskId, Plan], services: ReplicaServices
+        self,
+        number: int,
+        plans: Mapping[TaskId, Plan],
+        services: ReplicaServices,
+        recovery: Recovery,
+        on_prepared: Callable[[], None],
     ) -> None:
         self.failure: StoreError | None = None  # why it is not open
         self._number = number
         self._plans = plans
         self._services = services
+        self._recovery = recovery
+        self._on_prepared = on_prepared
+        self._failing_since = 0.0
         self._log = structlog.get_logger().bind(shard=number)
         self._commit_failures = CommitFailures()
+        self._reporter = Reporter(number, services)
         self._task_set: TaskSet | None = None
         self._replanned = asyncio.Event()
         self._stop = asyncio.Event()
@@ -55,7 +66,9 @@ class ShardRunner:
     def statuses(self) -> Iterator[TaskStatus]:
         if self._task_set:
             return self._task_set.statuses()
-        condition = store_unavailable(self.failure) if self.failure else STARTING
+        condition = STARTING
+        if self.failure:
+            condition = store_unavailable(self.failure, time.monotonic() - self._failing_since)
         return (TaskStatus(*task, condition, {}) for task in list(self._plans))
 
     async def _stopped_while_closed(self) -> None:
@@ -68,8 +81,8 @@ class ShardRunner:
         while True:
             started = time.monotonic()
             try:
-                if failures:
-                    await services.store.prepare()
+                if failures or self._recovery.holds(self._number):
+                    await self._prepare()
                 # Opening fences whoever has the shard, so a woken zombie must never get here.
                 if failures or not services.ownership.holds():
                     await services.ownership.confirm()
@@ -79,19 +92,29 @@ class ShardRunner:
                 cause = first_cause(error)
                 if isinstance(cause, NewerFormat) or not isinstance(cause, StoreError):
                     raise
+            if self.failure is None:
+                self._failing_since = time.monotonic()
             self.failure = cause
-            services.metrics.shard_failures.labels(type(cause).__name__.lower()).inc()
+            services.metrics.shard_failures.labels(_kind_of(cause)).inc()
             self._log.warning("shard closed", error=str(cause))
             if self._stop.is_set():
                 return  # it must not fence its successor
             failures = 1 if time.monotonic() - started > STEADY_SECONDS else failures + 1
             await asyncio.sleep(REOPEN.after(failures))
 
+    async def _prepare(self) -> None:
+        await self._services.store.prepare()
+        self._on_prepared()
+
     async def _open(self) -> None:
-        services = self._services
+        services, store, recovery = self._services, self._services.store, self._recovery
+        recovery.drop_unless_lost(self._number, store)
         partition = Partition(services.topics.state, self._number)
-        async with services.store.open_shard(self._number) as shard:
-            states = await read_shard(services.store.log, partition)
+        async with store.open_shard(self._number) as shard:
+            states = await read_shard(store.log, partition)
+            store_id = (await store.topic_ids([partition.topic])).get(partition.topic, "")  # type: ignore[attr-defined,unused-ignore]
+            if SHARD not in states or store_id != (await store.topic(partition.topic)).id:
+                await self._prepare()  # another replica may have begun the state anew
             committer = Committer(
                 shard,
                 partition,
@@ -100,14 +123,25 @@ class ShardRunner:
                 services.metrics,
                 services.ownership.holds,
             )
+            committer.rely_on(partition.topic, store_id)
             committer.queue(SHARD, format_stamp())
-            self.failure = None
+            recovery.recover(self._number, store, store_id, committer, self._plans)
+            layout = store.created_at, store.shard_count
             try:
-                await race(committer.run(), self._work(committer))
+                await race(committer.run(), self._work(committer), self._watch_topics(committer))
             finally:
+                durable = committer.close()
+                if self._task_set or not recovery.holds(self._number):
+                    recovery.hold(self._number, *layout, durable)
                 self._task_set = None
+                del durable  # the error's traceback keeps this frame
 
     async def _work(self, committer: Committer) -> None:
+        # No task acts before a commit has gone through: on a full disk, each opening would
+        # otherwise send the webhooks since the last checkpoint again.
+        await committer.flush()
+        self._recovery.recovered(self._number, self._services.store)
+        self.failure = None
         async with asyncio.TaskGroup() as group:
             self._task_set = task_set = TaskSet(
                 self._number, self._services, committer, self._commit_failures, group
@@ -116,10 +150,25 @@ class ShardRunner:
                 self._keep_planning(task_set, committer), self._keep_reporting(task_set, committer)
             )
 
+    async def _watch_topics(self, committer: Committer) -> None:
+        """Kafka takes commits for a topic that was created anew, and an idle feed makes none."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS + len(committer.relied_on) / 20)
+            expected = [(topic, known) for topic, known in committer.relied_on if known]
+            try:
+                found = await self._services.store.topic_ids([topic for topic, _ in expected])  # type: ignore[attr-defined,unused-ignore]
+            except StoreError:
+                continue  # if it lasts, commits fail too
+            for topic, known in expected:
+                if found.get(topic) != known:
+                    raise Unavailable(f"the topic {topic} was deleted, or created anew")
+
     async def _keep_planning(self, task_set: TaskSet, committer: Committer) -> None:
         executor = Executor(self._number, self._services, committer, task_set)
         while not self._stop.is_set():
             self._replanned.clear()
+            feeds = {task: plan.home for task, plan in self._plans.items() if task.kind == "feed"}
+            committer.share_among(feeds)
             await task_set.follow(self._plans)
             if command := executor.next_command():
                 await executor.execute(command)
@@ -130,11 +179,17 @@ class ShardRunner:
     async def _keep_reporting(self, task_set: TaskSet, committer: Committer) -> None:
         services = self._services
         while True:
-            await asyncio.sleep(min(REPORT_SECONDS + len(self._plans) / 500, 2.0))
+            await asyncio.sleep(pause_between_reports(len(self._plans)))
             task_set.changed.clear()
             if not self._stop.is_set():  # the last report stands until the successor's
-                records = status.to_records(self._number, services.replica, task_set.statuses())
+                records = self._reporter.next_report(task_set, self._plans)
                 committer.queue(SHARD, Commit({Partition(services.topics.status, 0): records}))
-            if not await within(STUCK_SECONDS, committer.flush()):
-                raise Unavailable(f"no commit has ended in {STUCK_SECONDS:g} s")
+            while not await within(STUCK_SECONDS, committer.flush()):
+                if not committer.throttle:
+                    raise Unavailable(f"no commit has ended in {STUCK_SECONDS:g} s")
             await within(status.PERIOD_SECONDS, task_set.changed.wait())
+
+
+def _kind_of(error: StoreError) -> str:
+    kinds = Fenced, Refused, PositionLost
+    return next((kind for kind in kinds if isinstance(error, kind)), Unavailable).__name__.lower()

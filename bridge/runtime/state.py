@@ -3,6 +3,7 @@
 Each shard also stores the version of this format, and one that is newer than ours is never opened.
 """
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import aclosing
@@ -17,6 +18,7 @@ from bridge.task import Commit, TaskId
 FORMAT_VERSION = 2
 SHARD = TaskId("shard", "self")
 _FORMAT = "format"
+_OPENED = "opened"
 
 States = dict[TaskId, dict[str, bytes]]
 
@@ -27,6 +29,14 @@ class NewerFormat(Refused):
 
 def to_record(task: TaskId, key: str, value: bytes | None) -> Record:
     return Record(f"{task}/{key}".encode(), value)
+
+
+def split_key(stored_key: bytes) -> tuple[TaskId, str] | None:
+    """None for the store's own records, which have no task."""
+    match stored_key.decode(errors="replace").split("/", 2):
+        case [kind, name, key]:
+            return TaskId(cast(TaskKind, kind), name), key
+    return None
 
 
 async def read_states(
@@ -62,13 +72,13 @@ async def read_shard(log: Log, partition: Partition) -> States:
 
 
 def format_stamp() -> Commit:
-    return Commit(state={_FORMAT: b"%d" % FORMAT_VERSION})
+    """It differs each time, so that it is always written."""
+    return Commit(state={_FORMAT: b"%d" % FORMAT_VERSION, _OPENED: b"%f" % time.time()})
 
 
 def _by_task(values: Mapping[bytes, bytes]) -> States:
     states: States = {}
     for stored_key, value in values.items():
-        match stored_key.decode(errors="replace").split("/", 2):
-            case [kind, name, key]:  # the store's own records have no task
-                states.setdefault(TaskId(cast(TaskKind, kind), name), {})[key] = value
+        if place := split_key(stored_key):
+            states.setdefault(place[0], {})[place[1]] = value
     return states

@@ -9,7 +9,7 @@ from bridge.concurrency import first_cause, race, within
 from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.status import TaskStatus
 from bridge.store.seam import Refused, StoreError
-from bridge.task import MOVING, Blocked, Condition, Context, Task
+from bridge.task import LASTING_SECONDS, MOVING, Blocked, Condition, Context, Task
 
 RESTART = Backoff(first=0.25, longest=10.0)
 RECHECK = Backoff(first=2.0, longest=30.0)  # of a task that waits for an operator
@@ -44,7 +44,7 @@ class Worker:
 
     def build(self) -> Task:
         if MOVING in self._context.state:
-            raise Blocked("Its state is being moved. If this lasts, run the `move` again.")
+            raise Blocked("Its state is being moved. If this lasts, run the same move again.")
         return self._build(self._context)
 
     def status(self) -> TaskStatus:
@@ -55,19 +55,23 @@ class Worker:
         return TaskStatus(*context.id, task.condition(), figures | task.figures(), task.attempts())
 
     async def _supervise(self) -> None:
-        context, failures = self._context, 0
+        context, failures, failing_since = self._context, 0, 0.0
         if quarantine := self._commit_failures.quarantine(context.id, time.monotonic()):
             context.report(_blocked(f"its commits fail: {quarantine.reason}"))
             await asyncio.sleep(quarantine.until - time.monotonic())
         while True:
             started = time.monotonic()
             condition = await self._run_once()
+            if not failures or time.monotonic() - started > STEADY_SECONDS:
+                failures, failing_since = 0, time.monotonic()
+            failures += 1
+            if isinstance(condition, StoreError):
+                condition = store_unavailable(condition, time.monotonic() - failing_since)
             context.report(condition)
-            failures = 1 if time.monotonic() - started > STEADY_SECONDS else failures + 1
             await within((RECHECK if condition.who else RESTART).after(failures), self._news.wait())
             await context.writer.flush()  # the next one must not act on state that is only queued
 
-    async def _run_once(self) -> Condition:
+    async def _run_once(self) -> Condition | StoreError:
         try:
             self._task = self.build()
             await race(self._task.run())
@@ -77,14 +81,18 @@ class Worker:
                 case Blocked() | Refused() as cause:
                     return _blocked(str(cause))
                 case StoreError() as cause:
-                    return store_unavailable(cause)
+                    return cause
             self._context.log.exception("task failed")
             return Condition("failed", "operator", "This is a fault of the gateway: see its log.")
         finally:
             self._task = None
 
 
-def store_unavailable(error: StoreError) -> Condition:
+def store_unavailable(error: StoreError, seconds: float) -> Condition:
+    """`seconds` is how long it has been so."""
+    if isinstance(error, Refused) or seconds > LASTING_SECONDS:
+        advice = "Nothing is published or delivered until the store works again: see the error."
+        return Condition("store_unavailable", "operator", advice, str(error))
     return Condition("store_unavailable", error=str(error))
 
 

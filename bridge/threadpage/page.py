@@ -21,7 +21,6 @@ MAX_PAGE_BYTES = 64 * 2**20
 MAX_PAGE_EVENTS = 100_000
 MAX_DEPTH = 100
 MAX_FIELD_BYTES = 512  # of an event's ID, type or subject, which become headers
-MEMORY_PER_BYTE = 3  # of a page, from its download until it is committed
 UNKNOWN_TYPE = b"unknown"
 
 Cursor = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]{1,4096}\Z")]
@@ -32,6 +31,7 @@ class Page(NamedTuple):
     unusable: Sequence[Unusable]
     cursor: str
     has_more: bool
+    length: int  # of the answer, in bytes
 
     @property
     def size(self) -> int:
@@ -46,7 +46,7 @@ def parse_page(body: bytes) -> Page:
     try:
         envelope = _read_envelope(body)
         if (usual := _usual_events(body, envelope.events)) is not None:
-            return Page(usual, (), envelope.cursor, envelope.has_more)
+            return Page(usual, (), envelope.cursor, envelope.has_more, len(body))
         read = [_event(text := bytes(raw), text) for raw in envelope.events]
     except (msgspec.DecodeError, RecursionError):
         tamed = _tamed(body)
@@ -54,7 +54,7 @@ def parse_page(body: bytes) -> Page:
         read = [_event(*pair) for pair in _with_originals(envelope.events, tamed, body)]
     events = Events.of([each for each in read if isinstance(each, Event)])
     unusable = [each for each in read if isinstance(each, Unusable)]
-    return Page(events, unusable, envelope.cursor, envelope.has_more)
+    return Page(events, unusable, envelope.cursor, envelope.has_more, len(body))
 
 
 def parse_event(body: bytes) -> Event | Unusable:

@@ -13,7 +13,6 @@ from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
 from aiokafka import codec
-from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.util import calc_crc32c
 
 from bridge.events import (
@@ -178,23 +177,3 @@ class _Varints(dict[int, bytes]):
 _VARINTS = _Varints({number: _varint(number) for number in range(-1, _MOST_RECORDS)})
 _LEADS = [b"\0\0" + _VARINTS[offset] for offset in range(_MOST_RECORDS)]
 _SUBJECTS = [b"", *(_field(b"ce_subject") + _VARINTS[size] for size in range(1, _MOST_RECORDS))]
-
-
-def pack(records: Sequence[Record], max_bytes: int, time_ms: int) -> Iterator[BatchBuilder]:
-    """Batches of up to `max_bytes`, which only a lone record can exceed.
-
-    `send_batch` checks no size, and `create_batch` knows no topic's limit. The compiled builder
-    is called directly, since the wrapper around it costs as much as the work.
-    """
-    packed = 0
-    while packed < len(records):
-        batch = BatchBuilder(max_bytes, 0, is_transactional=1)
-        append, count = batch._builder.append, 0
-        for index in range(packed, len(records)):
-            record = records[index]
-            if append(count, time_ms, record.key, record.value, [*record.headers]) is None:
-                break
-            count += 1
-        batch._relative_offset = count
-        packed += count
-        yield batch

@@ -11,6 +11,7 @@ from bridge.store.sqlite.schema import pack
 
 MAX_RECORD_BYTES = 1024 * 1024
 BATCH_BYTES = 256 * 1024  # a reader unpacks a whole batch to start in its middle
+ROOM_BYTES = 4 * 2**20
 _USUAL_HEADER_BYTES = 300
 
 
@@ -27,18 +28,38 @@ def append(
     if row is None or partition.number != 0:
         raise Refused(f"{topic}[{partition.number}] does not exist")
     compacted, offset = row
-    rows = []
+    written = 0
     for part in parts_of(records):
         for batch, time in _batches(topic, part, 0 if compacted else BATCH_BYTES):
-            key = batch[0].key if compacted else None
-            tombstone = compacted and batch[0].value is None
-            end = offset + len(batch)
-            rows.append((topic, offset, end, time or now, key, tombstone, pack(batch)))
-            offset = end
-    # Replacing the row that has the same key is the compaction.
-    db.executemany("INSERT OR REPLACE INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+            insert_batch(db, topic, offset, time or now, batch, compacted=compacted)
+            offset += len(batch)
+            written += 1
     db.execute("UPDATE topics SET end_offset = ? WHERE name = ?", (offset, topic))
-    return len(rows)
+    return written
+
+
+def insert_batch(
+    db: sqlite3.Connection,
+    topic: str,
+    offset: int,
+    time: float,
+    batch: Sequence[Record],
+    *,
+    compacted: bool,
+) -> None:
+    """Replacing the row that has the same key is the compaction."""
+    key = batch[0].key if compacted else None
+    tombstone = compacted and batch[0].value is None
+    row = topic, offset, offset + len(batch), time, key, tombstone, pack(batch)
+    db.execute("INSERT OR REPLACE INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+
+
+def ensure_room(db: sqlite3.Connection) -> None:
+    """Fails unless the disk takes a transaction of the usual largest size."""
+    db.execute("CREATE TABLE IF NOT EXISTS room (filler BLOB)")
+    db.execute("INSERT INTO room VALUES (randomblob(?))", (ROOM_BYTES,))
+    db.commit()
+    db.execute("DROP TABLE room")
 
 
 def _batches(

@@ -17,6 +17,10 @@ T = TypeVar("T")
 CALL_SECONDS = 30.0
 
 
+class DiskFull(Unavailable):
+    """Or over its quota, which SQLite reports like any failed write."""
+
+
 def path_of(name: str, data_dir: Path) -> Path:
     return data_dir.absolute() / f"{name}.sqlite3"
 
@@ -28,6 +32,7 @@ class Database:
         self._path = path
         self._connect = connect
         self._connection: sqlite3.Connection | None = None
+        self._file: tuple[int, int] | None = None  # that it has open
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="sqlite")
 
     async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
@@ -46,7 +51,11 @@ class Database:
                 return await asyncio.wrap_future(self._thread.submit(job))
 
     def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        self._connection = self._connection or self._connect(self._path)
+        if self._connection and identity_of(self._path) != self._file:
+            self._disconnect()  # or it would go on in a deleted file, which ends with the process
+        if self._connection is None:
+            self._connection = self._connect(self._path)
+            self._file = identity_of(self._path)
         with self._connection:
             self._connection.execute("BEGIN")
             return work(self._connection)
@@ -54,6 +63,15 @@ class Database:
     def _disconnect(self) -> None:
         if self._connection:
             self._connection.close()
+            self._connection = None
+
+
+def identity_of(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return None
+    return found.st_dev, found.st_ino
 
 
 @contextmanager
@@ -74,9 +92,9 @@ def _explained(path: Path, error: sqlite3.Error) -> StoreError:
     # An extended code has its primary code in the low byte. Python's own errors have no code.
     match getattr(error, "sqlite_errorcode", 0) & 0xFF:
         case sqlite3.SQLITE_FULL:
-            return Unavailable(f"the disk that holds {path} is full; free some space")
+            return DiskFull(f"the disk that holds {path} is full; free some space")
         case sqlite3.SQLITE_IOERR:
-            return Unavailable(f"disk I/O failed on {path}; check the disk, its space and quota")
+            return DiskFull(f"disk I/O failed on {path}; check the disk, its space and quota")
         case sqlite3.SQLITE_BUSY:
             return Unavailable(f"another program has locked {path}; close that program")
         case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:

@@ -7,7 +7,7 @@ What an endpoint has yet to read is never dropped.
 
 import math
 import sqlite3
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from bridge.store.seam import Partition
 
@@ -18,7 +18,7 @@ STEP_BATCHES = 32
 def prune(
     db: sqlite3.Connection,
     now: float,
-    retention: float,
+    retention_of: Callable[[str], float],
     batches_added: int,
     needs: Collection[Mapping[Partition, int] | None],
 ) -> None:
@@ -26,7 +26,7 @@ def prune(
     for (topic,) in db.execute("SELECT name FROM topics WHERE NOT compacted").fetchall():
         partition = Partition(topic, 0)
         starts = (0 if need is None else need.get(partition, math.inf) for need in needs)
-        _drop_oldest(db, topic, now - retention, min(starts, default=math.inf), limit)
+        _drop_oldest(db, topic, now - retention_of(topic), min(starts, default=math.inf), limit)
     db.execute(
         "DELETE FROM batches WHERE rowid IN"
         " (SELECT rowid FROM batches WHERE tombstone AND time < ? LIMIT ?)",

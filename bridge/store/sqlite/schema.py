@@ -51,6 +51,7 @@ _WRITER_SETTINGS = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;  -- on macOS a plain fsync stops at the drive's cache
+PRAGMA secure_delete = ON;  -- see erasure.py
 PRAGMA journal_size_limit = 16777216;
 """
 
@@ -64,6 +65,8 @@ class NotCreated(Exception):
 def connect_to_write(path: Path) -> sqlite3.Connection:
     """Set the file up if it is new. The caller holds the lock."""
     if not path.exists():
+        for leftover in "-wal", "-shm":  # of a file that was deleted while it was open
+            path.with_name(path.name + leftover).unlink(missing_ok=True)
         path.touch(mode=0o600)  # SQLite gives the files beside it the same mode
     with ExitStack() as on_error:
         db = on_error.enter_context(closing(_connect(path)))
