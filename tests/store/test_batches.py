@@ -8,9 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.events import Event, EventRecords, Events, JoinedRecords, Record
+from bridge.store import open_store
 from bridge.store.kafka.batches import encode
+from bridge.store.seam import Partition
+from dev.audit import committed
+from tests.kafka_admin import Admin
 
-NOW_MS = 1_800_000_000_000
+NOW_MS = 1_700_000_000_000
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 
 
@@ -34,7 +38,7 @@ plain = st.builds(
     st.binary(max_size=70),
     st.none() | values,
     st.lists(st.tuples(st.text("aé", min_size=1, max_size=40), values), max_size=3),
-    st.none() | st.integers(NOW_MS - 10**10, NOW_MS).map(lambda ms: ms / 1000),
+    st.none() | st.integers(NOW_MS - 10**10, NOW_MS + 9).map(lambda ms: ms / 1000),
 )
 
 
@@ -93,3 +97,21 @@ def test_many_small_records_fill_several_batches_and_compress(codec):
     batches = list(encode(records, 2**20, NOW_MS, codec))
     assert decoded(batches) == described(records)
     assert (sum(batch.size for batch in batches) < 250_000) == (codec != "none")
+
+
+@pytest.mark.parametrize("codec", CODECS)
+async def test_a_broker_takes_and_librdkafka_reads_what_was_encoded(kafka_rig, codec):
+    examples = []
+    given(commits)(lambda records: examples.append(records))()
+    config = kafka_rig.config(kafka=kafka_rig.settings()["kafka"] | {"compression": codec})
+    events = Partition(config.own_topics.events, 0)
+    parts = [part for records in examples for part in records.parts]
+    await Admin(kafka_rig).create("events", {"retention.ms": "-1"})
+    async with open_store(config) as store, store.open_shard(0) as shard:
+        await shard.commit({events: joined(parts)})
+    found = list(committed(kafka_rig.bootstrap, events.topic))
+    assert len(found) > 50
+    for record, message in zip(joined(parts), found, strict=True):
+        read = message.key(), message.value(), message.headers() or []
+        assert read == (record.key, record.value, list(record.headers))
+        assert record.time is None or round(record.time * 1000) == message.timestamp()[1]
