@@ -10,7 +10,7 @@ from .faults import Delay, Fault, Garbage, Hang, LoseAnswer, Refuse, Reset, Trun
 from .limits import Limits
 from .server import Simulator
 from .subscriptions import Subscription
-from .traffic import steady_traffic
+from .traffic import changing_notes, steady_traffic
 
 __all__ = [
     "Account",
@@ -29,5 +29,6 @@ __all__ = [
     "Subscription",
     "Token",
     "Truncate",
+    "changing_notes",
     "steady_traffic",
 ]

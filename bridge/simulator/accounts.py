@@ -124,6 +124,8 @@ class Account(Blockable):
         events = []
         for number in range(self.emitted, self.emitted + count):
             note, thread = numbered_note(0 if note_id else number % notes)
+            if self.settings.real_notes and type.startswith("note."):
+                thread = self.library.match_event(type, note_id or note, thread, number).thread.id
             events.append(make_event(type, note_id or note, thread, self.settings.padding))
         if settle is None:
             settle = self.settings.settle if type in _SETTLING_TYPES else 0

@@ -12,6 +12,7 @@ from msgspec import Meta
 from .accounts import Account, Blockable, Token
 from .errors import Condition, json_response
 from .faults import Rule, Status
+from .notes import Note
 from .subscriptions import Subscription
 from .traffic import steady_traffic
 
@@ -52,6 +53,24 @@ class _Traffic(_Body):
     notes: Count = 1_000
 
 
+class _Change(_Body):
+    announce: bool = True  # False: as if someone else than the owner had made it
+
+
+class _NewNote(_Change, kw_only=True):
+    markdown: str
+    thread_id: Annotated[str, Meta(pattern=r"^[\w-]{1,200}\Z")] = "inbox"
+
+
+class _Edit(_Change, kw_only=True):
+    markdown: str
+
+
+class _Fill(_Change, kw_only=True):
+    notes: Annotated[int, Meta(ge=1, le=1_000_000)]
+    per_thread: Count = 100
+
+
 class _Repeat(_Body):
     id: str
 
@@ -81,6 +100,11 @@ class Control:
                 web.post("/accounts", self._add_account),
                 web.post("/accounts/{account}/tokens", self._add_token),
                 web.post("/accounts/{account}/events", self._emit),
+                web.get("/accounts/{account}/notes", self._list_notes),
+                web.post("/accounts/{account}/notes", self._add_note),
+                web.put("/accounts/{account}/notes/{note}", self._edit_note),
+                web.delete("/accounts/{account}/notes/{note}", self._trash_note),
+                web.post("/accounts/{account}/fill", self._fill),
                 web.post("/accounts/{account}/raw", self._emit_raw),
                 web.post("/accounts/{account}/repeat", self._repeat),
                 web.post("/accounts/{account}/traffic", self._traffic),
@@ -120,6 +144,31 @@ class Control:
         for left in range(asked.count, 0, -_CHUNK):
             account.emit(min(left, _CHUNK), asked.type, note_id=asked.note_id, notes=asked.notes)
             await asyncio.sleep(0)
+        return json_response({})
+
+    async def _list_notes(self, request: web.Request) -> web.Response:
+        return json_response([*map(_described, self._account(request).library.notes.values())])
+
+    async def _add_note(self, request: web.Request) -> web.Response:
+        library, asked = self._account(request).library, await _read(request, _NewNote)
+        thread = library.thread(asked.thread_id)
+        note = library.add_note(thread, asked.markdown, announce=asked.announce)
+        return json_response(_described(note))
+
+    async def _edit_note(self, request: web.Request) -> web.Response:
+        library, asked = self._account(request).library, await _read(request, _Edit)
+        note = _find(request, "note", library.notes)
+        library.edit(note, asked.markdown, announce=asked.announce)
+        return json_response(_described(note))
+
+    async def _trash_note(self, request: web.Request) -> web.Response:
+        library, asked = self._account(request).library, await _read(request, _Change)
+        library.trash(note := _find(request, "note", library.notes), announce=asked.announce)
+        return json_response(_described(note))
+
+    async def _fill(self, request: web.Request) -> web.Response:
+        library, asked = self._account(request).library, await _read(request, _Fill)
+        library.fill(asked.notes, asked.per_thread, announce=asked.announce)
         return json_response({})
 
     async def _emit_raw(self, request: web.Request) -> web.Response:
@@ -217,6 +266,15 @@ class Control:
         accounts = self._simulator.accounts.values()
         by_id = {each.id: each for account in accounts for each in account.subscriptions}
         return _find(request, "subscription", by_id)
+
+
+def _described(note: Note) -> dict[str, object]:
+    return {
+        "id": note.id,
+        "thread_id": note.thread.id,
+        "markdown": note.markdown,
+        "trashed": note.in_trash,
+    }
 
 
 def _find(request: web.Request, kind: str, known: Mapping[str, T]) -> T:

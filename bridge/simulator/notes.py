@@ -35,9 +35,13 @@ class Note:
     trashed: bool = False
     hidden_from: frozenset[str] = frozenset()  # tokens
 
+    @property
+    def in_trash(self) -> bool:
+        return self.trashed or self.thread.trashed
+
 
 class Library:
-    """An account's notes. Each change is announced, but for `delete` and `hidden_from`."""
+    """An account's notes. A feed hears only the owner's changes: others' have `announce=False`."""
 
     def __init__(self, settings: Settings, announce: Callable[[str, Note], None]) -> None:
         self.threads: dict[str, Thread] = {}
@@ -47,33 +51,51 @@ class Library:
         self._thread_ids: list[str] = []
         self._context = uuid.uuid4().hex
 
-    def add_thread(self, *, archived: bool = False, trashed: bool = False) -> Thread:
-        thread = Thread(str(uuid.uuid4()), archived, trashed)
+    def add_thread(
+        self, id: str | None = None, *, archived: bool = False, trashed: bool = False
+    ) -> Thread:
+        thread = Thread(id or str(uuid.uuid4()), archived, trashed)
         self.threads[thread.id] = thread
         insort(self._thread_ids, thread.id)
         return thread
 
-    def add_note(self, thread: Thread, markdown: str, id: str | None = None) -> Note:
+    def thread(self, id: str) -> Thread:
+        """It is added if there is none."""
+        return self.threads.get(id) or self.add_thread(id)
+
+    def add_note(
+        self, thread: Thread, markdown: str, id: str | None = None, *, announce: bool = True
+    ) -> Note:
         note = Note(id or str(uuid.uuid4()), thread, markdown)
         self.notes[note.id] = note
         insort(thread.note_ids, note.id)
-        self._announce("note.created", note)
+        if announce:
+            self._announce("note.created", note)
         return note
 
-    def fill(self, notes: int, per_thread: int = 100) -> None:
+    def fill(self, notes: int, per_thread: int = 100, *, announce: bool = True) -> None:
         """Every third thread is archived."""
         for number in range(notes):
             if number % per_thread == 0:
                 thread = self.add_thread(archived=len(self.threads) % 3 == 2)
-            self.add_note(thread, f"# Note {number}\n\nSimulated text.")
+            self.add_note(thread, f"# Note {number}\n\nSimulated text.", announce=announce)
 
-    def edit(self, note: Note, markdown: str) -> None:
+    def edit(self, note: Note, markdown: str, *, announce: bool = True) -> None:
         note.markdown = markdown
-        self._announce("note.updated", note)
+        if announce:
+            self._announce("note.updated", note)
 
-    def trash(self, note: Note) -> None:
+    def trash(self, note: Note, *, announce: bool = True) -> None:
         note.trashed = True
-        self._announce("note.trashed", note)
+        if announce:
+            self._announce("note.trashed", note)
+
+    def match_event(self, type: str, note_id: str, thread_id: str, number: int) -> Note:
+        """Make the change that an emitted event announces."""
+        note = self.notes.get(note_id)
+        note = note or self.add_note(self.thread(thread_id), "", note_id, announce=False)
+        note.markdown, note.trashed = f"Simulated text of event {number}.", type == "note.trashed"
+        return note
 
     def delete(self, note: Note) -> None:
         del self.notes[note.id]
@@ -101,7 +123,7 @@ class Library:
         def item(id: str) -> object:
             note = self.notes[id]
             visible = token not in note.hidden_from
-            return visible and {"id": id, "created_at": _CREATED_AT, "trashed": note.trashed}
+            return visible and {"id": id, "created_at": _CREATED_AT, "trashed": note.in_trash}
 
         if thread_id not in self.threads:
             raise ApiError("not_found")
@@ -111,7 +133,7 @@ class Library:
         note = self.notes.get(note_id)
         if note is None or token in note.hidden_from:
             raise ApiError("not_found")
-        return {"markdown": note.markdown, "created_at": _CREATED_AT, "trashed": note.trashed}
+        return {"markdown": note.markdown, "created_at": _CREATED_AT, "trashed": note.in_trash}
 
     def _page(
         self,

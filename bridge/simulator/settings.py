@@ -16,6 +16,7 @@ class Settings:
     padding: int = 143  # characters of filler, which bring an event to about 350 bytes
     retention: float | None = None  # seconds for which a subscription keeps an event
     keep_events: int | None = None  # the most events that a subscription keeps
+    real_notes: bool = False  # the notes that emitted events name can be read, and change with them
     seed: int = 0  # decides repeats, faults and traffic, but never an ID
 
     def __post_init__(self) -> None:

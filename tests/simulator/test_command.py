@@ -20,6 +20,8 @@ async def test_the_command_serves_traffic_until_a_signal(http, stop):
         "200",
         "--page-size",
         "1",
+        "--notes",
+        "150",
     ]
     process = await asyncio.create_subprocess_exec(
         sys.executable, *command, stdout=asyncio.subprocess.PIPE
@@ -33,6 +35,12 @@ async def test_the_command_serves_traffic_until_a_signal(http, stop):
         cursor = (await (await http.get(feed)).json())["cursor"]
         page = await (await http.get(feed, params={"after": cursor, "wait": 25})).json()
         assert [event["type"] for event in page["events"]] == ["note.updated"]
+        data = page["events"][0]["data"]
+        note = await (await http.get(f"{api_url}/notes/{data['note']['id']}")).json()
+        assert "Edited in change" in note["markdown"]
+        threads = (await (await http.get(f"{api_url}/threads")).json())["items"]
+        assert len(threads) == 2
+        assert data["thread"]["id"] in [thread["id"] for thread in threads]
     finally:
         process.send_signal(stop)
         printed, _ = await process.communicate()

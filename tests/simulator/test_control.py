@@ -32,6 +32,33 @@ async def test_the_ledger_lists_what_a_reader_gets(control, reader):
     assert (await reader.read()).ids == [*ledger, "raw"]
 
 
+async def test_notes_are_added_edited_and_trashed_over_http(control, reader):
+    notes = "/accounts/acme/notes"
+    note = await control("POST", notes, {"markdown": "New", "thread_id": "ideas"})
+    await control("PUT", f"{notes}/{note['id']}", {"markdown": "Edited"})
+    await control("PUT", f"{notes}/{note['id']}", {"markdown": "By another", "announce": False})
+    assert (await reader.call("GET", f"/notes/{note['id']}"))["markdown"] == "By another"
+    await control("DELETE", f"{notes}/{note['id']}")
+    await control("POST", "/accounts/acme/fill", {"notes": 2, "announce": False})
+    about = {"thread": {"id": "ideas"}, "note": {"id": note["id"]}}
+    assert [(event["type"], event["data"]) for event in (await reader.read())["events"]] == [
+        (f"note.{change}", about) for change in ("created", "updated", "trashed")
+    ]
+    assert [each["trashed"] for each in await control("GET", notes)] == [True, False, False]
+    assert "no such note" in await control("DELETE", f"{notes}/typo", expect=404)
+    assert "markdown" in await control("POST", notes, {}, expect=400)
+
+
+async def test_with_real_notes_an_emitted_event_names_a_note_that_agrees(sim, control, reader):
+    sim.real_notes = True
+    for type_, trashed in ("note.updated", False), ("note.trashed", True):
+        await control("POST", "/accounts/acme/events", {"type": type_, "notes": 1})
+        [event] = (await reader.read())["events"]
+        assert (await reader.call("GET", f"/notes/{event['data']['note']['id']}"))[
+            "trashed"
+        ] is trashed
+
+
 async def test_trouble_is_started_and_ended_over_http(control, reader):
     fault = {"fault": {"kind": "refuse", "code": "timed_out"}, "probability": 1}
     for path, body, code in [
