@@ -4,10 +4,10 @@ Each page is one commit, with its events, the notes seen and the list's cursor. 
 midway, and a note that is listed again is not published again.
 """
 
-import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
+from http import HTTPStatus
 from typing import TypeVar
 
 import msgspec
@@ -22,10 +22,11 @@ from bridge.events import (
     own_event,
 )
 from bridge.feeds import conditions
+from bridge.feeds.lists import ListCall, ListStopped, read_page
 from bridge.feeds.publisher import Publisher
 from bridge.feeds.repeats import Repeats
 from bridge.feeds.state import Walk
-from bridge.task import Context
+from bridge.task import Condition, Context
 from bridge.threadpage import Client, Failure
 from bridge.threadpage.failure import INVALID_ANSWER
 from bridge.threadpage.notes import ListedNote, ListedThread, Listing
@@ -35,11 +36,7 @@ T = TypeVar("T")
 _PREFIX = "snapshot/"
 _THREADS = f"{_PREFIX}threads/"
 _EVERYTHING = RepeatWindow(age="36500d", ids=2**62)
-_TRIES = 3  # of an answer that is not understood: once may be a proxy's hiccup
-
-
-class _Unknown(Exception):
-    pass
+LASTING_SECONDS = 120.0  # a list that fails for this long needs a person
 
 
 class Snapshots:
@@ -50,6 +47,7 @@ class Snapshots:
         self._publisher = publisher
         self._state = publisher.state
         self._pace: tuple[float, int] | None = None  # since when, and from which thread
+        self._failing: tuple[float, str | None] | None = None  # since when, and how
 
     async def run(self) -> None:
         state = self._state
@@ -57,8 +55,8 @@ class Snapshots:
             if state.walk and not state.walk.error:
                 try:
                     await self._walk(state.walk)
-                except _Unknown as unknown:
-                    state.walk.error = str(unknown)
+                except ListStopped as stopped:
+                    state.walk.error = str(stopped)
                     self._publisher.publish_own([], self._cleared())
                     self._context.log.error("snapshot stopped", error=state.walk.error)
                     self._context.on_change()
@@ -67,6 +65,16 @@ class Snapshots:
             else:
                 self._publisher.gap_announced.clear()
                 await self._publisher.gap_announced.wait()
+
+    def condition(self) -> Condition | None:
+        """Of a snapshot that cannot go on."""
+        if self._failing and time.monotonic() - self._failing[0] >= LASTING_SECONDS:
+            advice = (
+                "Events flow, but ThreadPage keeps failing to list notes. The snapshot tries again "
+                "by itself. If this lasts, check the token's access and any proxy."
+            )
+            return Condition("snapshot_stopped", "operator", advice, self._failing[1])
+        return None
 
     def figures(self) -> dict[str, float]:
         walk = self._state.walk
@@ -104,7 +112,7 @@ class Snapshots:
         while not walk.listed:
             page = await self._page(walk, self._client.list_threads)
             if page is None:
-                raise _Unknown("GET /threads answers not_found")
+                raise ListStopped("GET /threads answers not_found")
             fresh = list({each.id: each for each in page.items if each.id not in known}.values())
             known.update(each.id for each in fresh)
             stored = {f"{_THREADS}{walk.threads:09}": msgspec.json.encode(fresh)} if fresh else {}
@@ -125,31 +133,22 @@ class Snapshots:
             if walk.cursor is None:
                 return
 
-    async def _page(
-        self, walk: Walk, call: Callable[[str | None], Awaitable[Listing[T] | Failure]]
-    ) -> Listing[T] | None:
-        failures = misunderstood = 0
-        while True:
-            await self._context.writer.room()
-            answer = await call(walk.cursor)
-            if not isinstance(answer, Failure):
-                if walk.cursor and answer.next_cursor == walk.cursor:
-                    raise _Unknown("a list's cursor does not move")
-                return answer
-            if answer.code == "not_found":
-                return None
-            if answer.code == "context_changed" and walk.cursor:
-                walk.cursor = None  # this list starts again
-                await asyncio.sleep(conditions.RETRY.after(1))
-                continue
-            condition = conditions.condition_of(answer)
-            misunderstood += answer.code == INVALID_ANSWER or condition.state == "rejected"
-            if misunderstood == _TRIES:
-                raise _Unknown(condition.error)
-            failures += 1
-            if failures == _TRIES:
+    async def _page(self, walk: Walk, call: ListCall[T]) -> Listing[T] | None:
+        await self._context.writer.room()
+        try:
+            return await read_page(call, walk.cursor, self._is_misunderstood)
+        finally:
+            self._failing = None
+
+    def _is_misunderstood(self, failure: Failure) -> bool:
+        """Any other failure is waited out, and shown if it lasts."""
+        condition = conditions.condition_of(failure)
+        if failure.status != HTTPStatus.TOO_MANY_REQUESTS:
+            if not self._failing:
                 self._context.log.warning("snapshot waits", error=condition.error)
-            await asyncio.sleep(conditions.pause_after(answer, failures))
+            self._failing = self._failing[0] if self._failing else time.monotonic(), condition.error
+            self._context.on_change()
+        return failure.code == INVALID_ANSWER or condition.state == "rejected"
 
     def _threads(self) -> list[ListedThread]:
         state = self._context.state

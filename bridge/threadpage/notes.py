@@ -1,5 +1,6 @@
 """The shapes of ThreadPage's lists and notes, as far as they are known. Any other is refused."""
 
+import codecs
 import json
 from typing import Annotated, Generic, NamedTuple, TypeVar
 
@@ -37,8 +38,14 @@ class Note(NamedTuple):
 
 
 def parse_note(body: bytes) -> Note:
-    note = json.loads(body)  # the standard library reads the lone surrogates that text may hold
-    match note:
+    """The answer goes into content events as it is, so it must be strict JSON in UTF-8."""
+    body = body.removeprefix(codecs.BOM_UTF8)
+    # The standard library reads the lone surrogates that text may hold.
+    match json.loads(body.decode(), parse_constant=_refuse_constant):
         case {"markdown": str(), "trashed": bool(trashed)}:
             return Note(trashed, body)
     raise ValueError("a note must have `markdown` and `trashed`")
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")

@@ -51,6 +51,7 @@ class ContentIndex:
         self._log = log
         self._wanted = asyncio.Event()
         self._outdated = asyncio.Event()
+        self._cleared = asyncio.Event()
         self._moved = asyncio.Event()
         self._fetching = asyncio.Lock()
         self.clear()
@@ -62,6 +63,11 @@ class ContentIndex:
         self._fetched: Mapping[int, Entry] = {}  # the last chunk, since its neighbours come next
         self._position = 0
         self._outdated.set()
+        self._cleared.set()
+        self._cleared.clear()
+
+    async def until_cleared(self) -> None:
+        await self._cleared.wait()
 
     async def run(self) -> None:
         """Follow the topic, once someone has asked for it: without a mirror there is none."""

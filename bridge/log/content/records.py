@@ -80,9 +80,8 @@ def to_record(
     else:
         event_id = f"bridge_{fingerprint(account, note_id, sequence, version.read_at)}"
     event = content_event(event_id, account, note_id, version.thread, reason, note)
-    [record] = to_records([event], _source(version), sequence)
-    own = ("ce_account", account.encode()), (VERSION_HEADER, msgspec.json.encode(version))
-    headers = [*record.headers, *own]
+    [record] = to_records([event], _source(version), sequence, account)
+    headers = [*record.headers, (VERSION_HEADER, msgspec.json.encode(version))]
     return Record(f"{account}/{note_id}".encode(), None if note is None else event.body, headers)
 
 
