@@ -26,7 +26,7 @@ def sample_message(type_: str, endpoint_name: str) -> Message:
     data = TestData(endpoint_name) if type_ == TEST else data
     body = msgspec.json.encode({"id": event_id, "type": type_, "data": data})
     source = sources.get(origin) or endpoint_source(endpoint_name)
-    account = "sample" if origin in ("feed", "content") else None
+    account = "sample" if origin != "endpoint" else None
     return Message(event_id, type_, source, subject, None, time.time(), body, account=account)
 
 

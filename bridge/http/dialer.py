@@ -15,6 +15,7 @@ from bridge.http.destinations import Network, may_dial
 from bridge.http.errors import Culprit, NotSent, explain
 from bridge.http.proxies import host_of, proxy_name
 
+DNS_CACHE_SECONDS = 10
 DNS_SECONDS = 8.0  # under a request's usual timeout, so that the error can name DNS
 
 _NO_TIMEOUT = aiohttp.ClientTimeout()
@@ -36,7 +37,10 @@ class Dialer:
             return socket.socket(family, kind, protocol)
 
         self._connector = aiohttp.TCPConnector(
-            limit=0, resolver=_Resolver(), socket_factory=make_socket
+            limit=0,
+            ttl_dns_cache=DNS_CACHE_SECONDS,
+            resolver=_Resolver(),
+            socket_factory=make_socket,
         )
 
     async def dial(

@@ -57,6 +57,7 @@ async def test_an_event_becomes_a_request_whose_revisions_and_replies_come_back(
         await wildcard.has(later := rig.account.emit())
         await until(lambda: len(agents.requests) == 2)
     assert request.body == "Triage n1 {now}"
+    assert {record.headers["ce_account"] for record in records} == {b"acme"}
     kinds = [record.type.rpartition(".")[2] for record in records]
     assert kinds == ["updated", "updated", "responded", "updated", "responded", "ended"]
     assert [record.sequence for record in records] == [1, 2, 3, 4, 5, 6]

@@ -8,11 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import SecretStr, ValidationError
 
+from bridge.config import load_file
 from bridge.config.template import JsonTemplate
 from bridge.contract.events import EVENT_TYPES
 from bridge.contract.samples import default_type, sample_message, template_faults
 from bridge.outlets.webhook.inspection import rebuilt_request, send_trial
 from bridge.outlets.webhook.settings import WebhookSettings
+from tests.harness import until
 from tests.receiver import SECRET
 
 ANY_TEXT = st.text(st.characters() | st.sampled_from('"\\{}\ud800')) | st.just("{id}")
@@ -122,3 +124,20 @@ def test_a_template_is_tried_on_each_type_that_its_endpoint_takes():
         "bridge.content.removed": "the event has no field data.note.markdown",
     }
     assert template_faults(webhook()) == {}
+
+
+async def test_a_template_in_a_file_is_sent_and_a_missing_field_makes_a_dead_letter(
+    rig, receiver, monkeypatch
+):
+    monkeypatch.setenv("ROUTING_KEY", "{id}-key")
+    path = rig.write_config(endpoints={"chat": receiver.endpoint(body="BODY")})
+    written = '{text: " {data.note.id}", key: "${ROUTING_KEY}", rest: [5, "5", true, no, null]}'
+    path.write_text(path.read_text().replace("BODY", written))
+    async with rig.running(endpoints=load_file(path).endpoints):
+        rig.account.emit_raw(b'{"id": "bare", "type": "note.created", "data": {}}')
+        await receiver.has(rig.account.emit(note_id="n1"))
+        [letter] = await until(lambda: rig.records("dead-letters"))
+    assert "the event has no field data.note.id" in letter.headers["bridge_letter"].decode()
+    [arrival] = receiver.arrivals
+    rest = [5, "5", True, "no", None]
+    assert json.loads(arrival.body) == {"text": " n1", "key": "{id}-key", "rest": rest}

@@ -112,6 +112,7 @@ class AgentKind(EndpointKind):
         request = Request(
             accepted.request_id, message.id, message.feed, time.time(), accepted.cursor
         )
+        request.account = message.account
         self._staged |= {key: None, REQUESTS + request.id: msgspec.json.encode(request)}
         self._refusal = None
         return Answer("delivered", 202)

@@ -1,6 +1,5 @@
 """Publishes what is learnt of a request, in one commit with the note that it was."""
 
-import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -8,41 +7,28 @@ import msgspec
 import orjson
 
 from bridge.delivery.state import OUTBOX
-from bridge.events import (
-    REQUEST_PREFIX,
-    ROOM_FOR_HEADERS,
-    Event,
-    Record,
-    endpoint_source,
-    own_event,
-    to_records,
-)
-from bridge.log import dead_letters
+from bridge.events import REQUEST_PREFIX, Event, endpoint_source, own_event
+from bridge.log.append import Appender
 from bridge.outlets.agent.state import REQUESTS, Outbox, Request
-from bridge.store.seam import Partition, Topic
 from bridge.task import Commit, Context
 
 _ROOM_FOR_FIELDS = 4_096  # of an event, beside its replies
 
 
 async def open_outbox(context: Context, topic: str) -> "ReplyPublisher":
-    events, letters = (
-        await context.store.topic(topic),
-        await context.store.topic(context.topics.dead_letters),
-    )
-    return ReplyPublisher(context, topic, events, letters)
+    source = endpoint_source(context.id.name).encode()
+    appender = await Appender.open(context.store, context.topics, context.id, source, topic)
+    return ReplyPublisher(context, appender)
 
 
 class ReplyPublisher:
-    def __init__(self, context: Context, topic: str, events: Topic, letters: Topic) -> None:
+    def __init__(self, context: Context, appender: Appender) -> None:
         self._context = context
-        self._topic = topic
-        self._largest = events.max_record_bytes - ROOM_FOR_HEADERS
-        self._letters = letters
+        self._appender = appender
         self._outbox = Outbox(zlib.crc32(context.id.name.encode()))
         if stored := context.state.get(OUTBOX):
             self._outbox = msgspec.json.decode(stored, type=Outbox)
-        self._outbox.partition %= events.partitions
+        self._outbox.partition %= appender.described.partitions
 
     def event(
         self, request: Request, what: str, data: Mapping[str, object], *identity: object
@@ -61,9 +47,9 @@ class ReplyPublisher:
     ) -> Iterator[Event]:
         """One event, or more if the replies do not fit in a record."""
         parts: list[list[orjson.Fragment]] = []
-        size = self._largest
+        size = largest = self._appender.largest_event
         for reply in replies:
-            if size + len(reply) + 1 > self._largest - _ROOM_FOR_FIELDS:
+            if size + len(reply) + 1 > largest - _ROOM_FOR_FIELDS:
                 parts.append([])
                 size = 0
             parts[-1].append(orjson.Fragment(reply))
@@ -74,32 +60,12 @@ class ReplyPublisher:
             )
 
     def publish(self, request: Request, events: Sequence[Event], *, ended: bool) -> None:
-        context, outbox = self._context, self._outbox
-        fit = [event for event in events if len(event.body) <= self._largest]
-        records = to_records(fit, endpoint_source(context.id.name).encode(), outbox.sequence + 1)
-        outbox.sequence += len(fit)
-        commit = Commit(
-            {Partition(self._topic, outbox.partition): records} if fit else {},
-            {
-                OUTBOX: msgspec.json.encode(outbox),
-                REQUESTS + request.id: None if ended else msgspec.json.encode(request),
-            },
+        fit, too_large = self._appender.sort_out(events)
+        records = self._appender.append(
+            self._outbox, fit, too_large, feed=request.feed, account=request.account
         )
-        too_large = [event for event in events if len(event.body) > self._largest]
-        if too_large:
-            commit.records[context.letters.partition] = [
-                record for event in too_large for record in self._letter(request, event)
-            ]
-        context.queue(commit)
-
-    def _letter(self, request: Request, event: Event) -> list[Record]:
-        reason = f"a reply is too large for topic {self._topic}"
-        letter = dead_letters.Letter(
-            str(self._context.id),
-            request.feed,
-            event.id.decode(),
-            reason,
-            time.time(),
-            len(event.body),
-        )
-        return dead_letters.to_records(letter, event.body, self._letters.max_record_bytes)
+        state = {
+            OUTBOX: msgspec.json.encode(self._outbox),
+            REQUESTS + request.id: None if ended else msgspec.json.encode(request),
+        }
+        self._context.queue(Commit(records, state))

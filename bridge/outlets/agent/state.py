@@ -27,6 +27,7 @@ class Request(msgspec.Struct, omit_defaults=True):
     cursor: str | None  # None: it was refused, so the detail is polled instead
     revision: int | None = None  # the last one published
     replies: list[str] = []  # digests of those published
+    account: str | None = None  # None in format 1
 
 
 class Outbox(msgspec.Struct):
