@@ -94,7 +94,7 @@ class Worker(Leashed):
         accounts: Mapping[str, Any],
         topic: str,
         partitions: int,
-        remembered: int = 0,
+        changes: Mapping[str, object] | None = None,
     ) -> None:
         """`accounts` are as the gateway's configuration has them."""
         feeds = (
@@ -102,21 +102,24 @@ class Worker(Leashed):
             for owner, account in accounts.items()
             for name, feed in account["feeds"].items()
         )
-        settings = {
+        self._settings = {
             "connector.class": "peer.FeedConnector",
             "exactly.once.support": "required",
             "api.url": next(iter(accounts.values()))["api_url"],
-            "remembered": remembered,
+            "remembered": 0,
             "feeds": ",".join(feeds),
             "topic": topic,
             "partitions": partitions,
             **(TUNED_CONNECTOR if self._tuned else {}),
+            **(changes or {}),
         }
         stage.until(self.is_ready, 0.25)
-        stage.fetch(f"{self._connector}/config", settings, "PUT")
+        stage.fetch(f"{self._connector}/config", self._settings, "PUT")
 
-    def reassign(self) -> None:
-        """Stop the connector, which deletes its task, and start it again."""
+    def reassign(self, changes: Mapping[str, object] | None = None) -> None:
+        """Stop the connector, which deletes its task, and start it again, with any `changes`."""
+        if changes:
+            stage.fetch(f"{self._connector}/config", {**self._settings, **changes}, "PUT")
         stage.fetch(f"{self._connector}/stop", method="PUT")
         stage.until(lambda: not self._tasks(), 0.25)
         stage.fetch(f"{self._connector}/resume", method="PUT")
