@@ -145,10 +145,12 @@ def _locate(path: Path | None, url: str | None) -> Client:
     registrations, tokens = _registrations(), []
     if path:
         from bridge.config import Source
+        from bridge.config.projects import Project
 
         config = Source(path).load_admin()
         tokens = [config.admin_token.get_secret_value()] if config.admin_token else []
-        running = (each.url for each in registrations if each.config == str(path.resolve()))
+        file = Project.of_file(path).identity
+        running = (each.url for each in registrations if each.config == file)
         url = url or next(running, local_url(*config.listen))
     url = url or _only_gateway(registrations)
     tokens += [each.token for each in registrations if each.url == url]

@@ -22,6 +22,7 @@ from bridge.runtime.host import ShardHost
 from bridge.runtime.inbox import Inbox
 from bridge.runtime.overview import Overview
 from bridge.runtime.plans import Plan, plans_of
+from bridge.runtime.recovery import Recovery
 from bridge.runtime.rename_guard import StoreRenameGuard
 from bridge.runtime.state import NewerFormat
 from bridge.runtime.task_set import ReplicaServices
@@ -47,6 +48,7 @@ class Gateway:
         self._on_attempt = on_attempt
         self.plans: dict[TaskId, Plan] = {}
         self.overview = Overview(self)
+        self._recovery = Recovery()
         self._host: ShardHost | None = None
         self._has_run = False
         self._leave = asyncio.Event()  # this store: to stop, or to open it with new settings
@@ -66,8 +68,6 @@ class Gateway:
         return bool(self._host and self._host.is_healthy())
 
     def configure(self, config: Config) -> None:
-        for caution in config.cautions():
-            log.warning(caution)
         before, self.config = self.config, config
         self.plans = plans_of(config, self.plans)
         self.overview.plans_changed()
@@ -137,7 +137,7 @@ class Gateway:
 
     async def _host_shards(self, services: ReplicaServices) -> None:
         async with asyncio.TaskGroup() as group:
-            self._host = host = ShardHost(services, group)
+            self._host = host = ShardHost(services, group, self._recovery)
             services.inbox.on_change = host.commands_changed
             host.plan(self.plans)
             try:

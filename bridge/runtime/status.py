@@ -6,7 +6,7 @@ idle owner that it has been fenced.
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
@@ -53,10 +53,3 @@ def heartbeat(shard: int, replica: str, faults: Sequence[Condition]) -> Record:
 def task_record(shard: int, replica: str, status: TaskStatus) -> Record:
     report = Report(shard, replica, time.time(), [msgspec.Raw(msgspec.json.encode(status))])
     return Record(task_key(shard, TaskId(status.kind, status.name)), msgspec.json.encode(report))
-
-
-def to_records(shard: int, replica: str, tasks: Iterable[TaskStatus]) -> list[Record]:
-    report = Report(
-        shard, replica, time.time(), [msgspec.Raw(msgspec.json.encode(t)) for t in tasks]
-    )
-    return [Record(heartbeat_key(shard), msgspec.json.encode(report))]

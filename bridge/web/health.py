@@ -6,7 +6,7 @@ from aiohttp import hdrs, web
 
 from bridge.metrics import CONTENT_TYPE
 from bridge.runtime import Gateway
-from bridge.web.answers import Turns
+from bridge.web.answers import Turns, write_in_time
 
 SCRAPES_AT_ONCE = 2
 
@@ -26,7 +26,7 @@ def routes(gateway: Gateway) -> list[web.RouteDef]:
         response = web.StreamResponse(headers={hdrs.CONTENT_TYPE: CONTENT_TYPE})
         response.enable_compression()
         async with scrapes.take():
-            await scrapes.write(request, scrape(request, response))
+            await write_in_time(request, scrape(request, response), scrapes)
         return response
 
     async def scrape(request: web.Request, response: web.StreamResponse) -> None:

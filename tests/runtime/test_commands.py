@@ -308,6 +308,17 @@ async def test_a_command_that_meets_a_fault_is_refused_and_ends_no_replica(rig, 
         assert ids(await rig.published(1)) == sent
 
 
+async def test_a_command_whose_effect_raises_changes_nothing_and_ends_no_replica(
+    each_rig, monkeypatch
+):
+    monkeypatch.setattr("bridge.runtime.executor.done", lambda message: lambda: 1 / 0)
+    async with each_rig.running() as gateway:
+        assert "fault of the gateway" in (await do(gateway, NOTES, commands.Pause())).message
+        assert "feed/notes/paused" not in await each_rig.latest("state")
+        sent = each_rig.account.emit()
+        assert ids(await each_rig.published(1)) == sent
+
+
 async def test_a_command_that_hangs_is_refused_and_holds_up_no_other(rig, monkeypatch):
     monkeypatch.setattr("bridge.feeds.FeedTask.apply_command", lambda *_: asyncio.Future())
     async with rig.running() as gateway:

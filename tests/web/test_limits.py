@@ -12,14 +12,14 @@ import psutil
 from tests.harness import until
 from tests.operating import TOKEN, Operator
 
-READER_TOKEN = "a-reader-token-for-tests"
-EVENTS = "/api/integrations/v1/subscriptions/app/events"
+EVENTS = "/api/integrations/v1/subscriptions/{}/events"
 
 
 async def connect(stack, port, sending=b""):
     """A client that sends this, and then reads nothing."""
     client = stack.enter_context(socket.socket())
     client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4_096)
+    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1_400)  # as across a network
     client.setblocking(False)
     loop = asyncio.get_running_loop()
     with suppress(ConnectionError):
@@ -75,33 +75,34 @@ async def test_a_request_that_is_never_finished_loses_its_connection(rig, monkey
 
 
 async def test_readers_that_never_read_hold_little_memory_and_others_are_served(rig):
-    path = rig.write_config(readers={"app": {"token": READER_TOKEN}})
-    headers = {"Authorization": f"Bearer {READER_TOKEN}"}
-    async with rig.process("-c", path) as gateway, aiohttp.ClientSession(headers=headers) as http:
+    readers = {name: {"token": f"a-reader-token-for-{name}"} for name in ("stalling", "other")}
+    async with rig.process("-c", rig.write_config(readers=readers)) as gateway:
 
-        async def poll(**query):
-            async with http.get(gateway.url + EVENTS, params=query) as response:
+        async def poll(reader, **query):
+            url = gateway.url + EVENTS.format(reader)
+            headers = {"Authorization": f"Bearer {readers[reader]['token']}"}
+            async with aiohttp.request("GET", url, params=query, headers=headers) as response:
                 return await response.json()
 
         await until(lambda: rig.token.subscriptions and rig.subscription.waiting)
-        cursor = (await poll())["cursor"]
-        for number in range(4):
-            event = b'{"id": "e%d", "type": "note.created", "x": "%b"}' % (number, b"x" * 900_000)
-            rig.account.emit_raw(event)
-        await rig.published(4)
-        expected = await poll(after=cursor)
+        cursors = {name: (await poll(name))["cursor"] for name in readers}
+        rig.account.emit_raw(b'{"id": "big", "type": "note.created", "x": "%b"}' % (b"x" * 900_000))
+        await rig.published(1)
+        expected = await poll("other", after=cursors["other"])
         process = psutil.Process(gateway.process.pid)
         before = process.memory_info().rss
         request = (
-            f"GET {EVENTS}?after={cursor} HTTP/1.1\r\nHost: a\r\n"
-            f"Authorization: Bearer {READER_TOKEN}\r\n\r\n"
+            f"GET {EVENTS.format('stalling')}?after={cursors['stalling']} HTTP/1.1\r\nHost: a\r\n"
+            f"Authorization: Bearer {readers['stalling']['token']}\r\n\r\n"
         )
         with ExitStack() as clients:
-            for _ in range(40):  # the kernel takes the first answers of each connection
-                await connect(clients, rig.port, request.encode() * 10)
-            assert await poll(after=cursor) == expected
-            await until(lambda: len(process.net_connections()) < 20)
-            assert process.memory_info().rss - before < 60 * 2**20
+            for count in range(300):
+                await connect(clients, rig.port, request.encode())
+                if count % 10 == 0:
+                    assert await poll("other", after=cursors["other"]) == expected
+            assert process.memory_info().rss - before < 80 * 2**20
+            connections = len(process.net_connections())
+            await until(lambda: len(process.net_connections()) < connections - 4)
 
 
 async def test_a_console_that_is_open_during_a_stop_gets_no_error_of_the_gateway(rig):

@@ -1,0 +1,79 @@
+"""Status, its exit code and the gauge for alerts agree on what needs a person."""
+
+import pytest
+
+from bridge.runtime.attention import judged, person_for
+from bridge.runtime.status import TaskStatus
+from bridge.task import PAUSED_BY_OPERATOR, RUNNING, Condition
+from tests.cli.test_operating import two_replicas
+from tests.harness import until
+from tests.operating import TOKEN, Operator
+
+DOWN = Condition("down", "operator")
+
+
+@pytest.mark.parametrize(
+    ("kind", "condition", "figures", "main_file", "customer"),
+    [
+        ("feed", RUNNING, {"last_poll_age_seconds": 30, "cursor_expiry_seconds": 6e5}, None, None),
+        ("feed", RUNNING, {"last_poll_age_seconds": 301}, "operator", "operator"),
+        ("feed", RUNNING, {"last_gap_age_seconds": 60}, "operator", "operator"),
+        ("feed", RUNNING, {"last_gap_age_seconds": 3_601}, None, None),
+        ("feed", PAUSED_BY_OPERATOR, {"cursor_expiry_seconds": 6e5}, None, None),
+        ("feed", PAUSED_BY_OPERATOR, {"cursor_expiry_seconds": 2e5}, "operator", "operator"),
+        ("feed", Condition("token_expired", "owner"), {}, "owner", "customer"),
+        ("feed", Condition("token_invalid", "operator"), {}, "operator", "customer"),
+        ("feed", Condition("blocked", "operator"), {}, "operator", "operator"),
+        ("endpoint", RUNNING, {"oldest_event_age_seconds": 901}, "operator", "customer"),
+        ("endpoint", RUNNING, {"oldest_event_age_seconds": 901, "replaying": 1}, None, None),
+        ("endpoint", PAUSED_BY_OPERATOR, {"oldest_event_age_seconds": 901}, None, None),
+        ("endpoint", PAUSED_BY_OPERATOR, {"dead_letters": 1}, "operator", "customer"),
+        ("endpoint", RUNNING, {"last_gap_age_seconds": 0}, "operator", "operator"),
+        ("endpoint", DOWN, {}, "operator", "customer"),
+        ("endpoint", Condition("failed", "operator"), {}, "operator", "operator"),
+    ],
+)
+def test_who_is_needed(kind, condition, figures, main_file, customer):
+    status = TaskStatus(kind, "x", condition, figures)
+    people = [person_for(status, judged(status), of_customer) for of_customer in (False, True)]
+    assert people == [main_file, customer]
+
+
+async def test_any_state_that_lasts_comes_to_need_a_person(rig, receiver, monkeypatch):
+    monkeypatch.setattr("bridge.runtime.status.PERIOD_SECONDS", 0.1)
+    unheard_of = Condition("unheard_of")
+    monkeypatch.setattr("bridge.delivery.EndpointTask.condition", lambda _: unheard_of)
+    async with rig.running(admin_token=TOKEN, endpoints={"hook": receiver.endpoint()}) as gateway:
+        operator = Operator(gateway)
+        assert (await operator.in_state("hook", "unheard_of"))["needs"] is None
+        assert (await operator.get("/status"))["all_clear"]
+        assert gateway.metric("needs_person") is None
+        monkeypatch.setattr("bridge.runtime.attention.UNWELL_SECONDS", 0.2)
+        await gateway.reads(1, "needs_person", task="hook", state="unheard_of", who="operator")
+        ran = await operator("status")
+    assert (ran.code, "1 needs a person." in ran.out) == (1, True)
+
+
+async def test_a_paused_feed_whose_cursor_is_about_to_expire_needs_a_person(rig, monkeypatch):
+    monkeypatch.setattr("bridge.feeds.task.CURSOR_LIFE_SECONDS", 86_400)
+    async with rig.running(admin_token=TOKEN) as gateway:
+        operator = Operator(gateway)
+        await operator.post("/feeds/notes/pause")
+        feed = await operator.in_state("notes", "paused_by_operator")
+        assert (await operator.get("/status"))["needs_person"] == 1
+        await operator.pastes(feed["condition"]["advice"], "resume")
+        await operator.in_state("notes", "running")
+
+
+async def test_a_fault_of_one_replica_shows_on_the_others(kafka_rig, monkeypatch):
+    monkeypatch.setattr("bridge.runtime.status.PERIOD_SECONDS", 0.1)
+    async with two_replicas(kafka_rig) as (owner, operator):
+
+        async def needed():
+            return (await operator.get("/status"))["needs_person"]
+
+        owner.gateway.metrics.config_refused.set(1)
+        await until(needed, timeout=15)
+        ran = await operator("status")
+        assert (ran.code, f"replica test:{owner.url.port}: config_refused" in ran.out) == (1, True)
+        assert operator.asked.metric("needs_person", kind="replica", state="config_refused") == 1
