@@ -27,6 +27,7 @@ class Call:
 class Calls:
     def __init__(self) -> None:
         self.by_status: Counter[int] = Counter()
+        self.by_route: Counter[Route] = Counter()
         self.running = 0
         self.peak_at_once = 0
         self._latest: deque[Call] = deque(maxlen=_KEPT)
@@ -43,6 +44,7 @@ class Calls:
     @contextmanager
     def record(self, call: Call) -> Iterator[None]:
         self._latest.append(call)
+        self.by_route[call.route] += 1
         self.running += 1
         self.peak_at_once = max(self.peak_at_once, self.running)
         try:

@@ -19,11 +19,14 @@ TASK = {"endpoint": "mirror:acme"}
 
 
 def current(library):
-    return {note.id: note.markdown for note in library.notes.values() if not note.trashed}
+    return {note.id: note.markdown for note in library.notes.values() if not note.in_trash}
 
 
-async def mirrors(rig, wanted, timeout=40):
+async def mirrors(rig, wanted, timeout=40, pause=0):
+    """`pause` leaves the CPU to the gateway between two readings of a large topic."""
+
     async def equal():
+        await asyncio.sleep(pause)
         kept = await rig.latest(f"{rig.name}.notes")
         return {key: json.loads(record.value)["markdown"] for key, record in kept.items()} == wanted
 
@@ -71,6 +74,7 @@ async def test_a_note_is_read_once_however_many_of_its_updates_wait(rig):
         Refuse("token_expired"),
         Refuse("read_not_allowed"),
         Refuse("timed_out"),
+        Refuse("unavailable", 503),
         Garbage(b"?", 404),
         Garbage(b"{}"),
     ],
@@ -151,7 +155,7 @@ async def test_a_deleted_notes_topic_is_filled_again(kafka_rig):
         await Admin(kafka_rig).delete("notes")
 
 
-async def test_a_mirror_that_retention_has_passed_asks_for_a_snapshot(kafka_rig):
+async def test_a_mirror_that_retention_has_passed_reads_all_notes_again(kafka_rig):
     rig, library, task = kafka_rig, kafka_rig.account.library, TaskId("endpoint", "mirror:acme")
     library.fill(2)
     async with rig.running(MIRROR) as gateway:
@@ -165,9 +169,12 @@ async def test_a_mirror_that_retention_has_passed_asks_for_a_snapshot(kafka_rig)
         await mirrors(rig, current(library))
 
 
-async def test_five_thousand_notes_end_equal_through_an_expiry_and_kills(kafka_rig):
+@pytest.mark.parametrize(
+    ("size", "kills"), [(400, 2), pytest.param(5_000, 8, marks=pytest.mark.long)]
+)
+async def test_notes_end_equal_through_an_expiry_and_kills(kafka_rig, size, kills):
     rig, library, chance = kafka_rig, kafka_rig.account.library, random.Random(8)
-    library.fill(5_000)
+    library.fill(size)
     notes, path = list(library.notes.values()), rig.write_config(MIRROR)
 
     def change(count):
@@ -176,21 +183,26 @@ async def test_five_thousand_notes_end_equal_through_an_expiry_and_kills(kafka_r
                 note, f"{chance.random()}"
             )
 
-    for kill in range(8):
-        calls = rig.sim.calls.by_status[200]
+    async def has_gap():
+        return "bridge.gap" in {record.type for record in await rig.records()}
+
+    for kill in range(kills):
+        reads = rig.sim.calls.by_route["note"]
         async with rig.process("-c", path) as gateway:
-            await until(lambda n=calls: rig.sim.calls.by_status[200] > n + 20)
+            change(20)  # so that it has notes to read, however far the last run came
+            await until(lambda n=reads: rig.sim.calls.by_route["note"] >= n + 10, 120)
             for _ in range(chance.randint(1, 10)):
                 change(20)
                 await asyncio.sleep(0.05)
             assert await gateway.end(signal.SIGKILL) == -signal.SIGKILL
-        if kill == 4:
-            change(300)
+        if kill == kills // 2 - 1:
+            change(size // 16)
             for note in notes[-10:]:
                 library.delete(notes.pop(notes.index(note)))
             rig.subscription.expire_cursors()
     async with rig.process("-c", path):
-        await mirrors(rig, current(library), timeout=120)
+        await mirrors(rig, current(library), timeout=120 + size / 10, pause=size / 2_000)
+        await until(has_gap, 120)
 
     kept = {
         each.key().decode(): each.value() for each in committed(rig.bootstrap, f"{rig.name}.notes")
@@ -199,5 +211,4 @@ async def test_five_thousand_notes_end_equal_through_an_expiry_and_kills(kafka_r
         library
     )
     records = await rig.records()
-    assert "bridge.gap" in {record.type for record in records}
     assert len({record.id for record in records}) == len(records)

@@ -1,155 +1,175 @@
-"""Keeps `<name>.notes` equal to an account's notes. To the endpoint task it is one more receiver.
+"""Keeps an account's notes in the store. To the endpoint task it is one more receiver."""
 
-An event only says which note to read: what is written is always what a read just gave. A tombstone
-needs a read that says `trashed`, or `not_found` from every mirroring feed.
-"""
-
-import random
+import asyncio
+import json
 import time
-import uuid
-from collections import OrderedDict
-from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 
-import orjson
-from msgspec.structs import replace
+import msgspec
 
-from bridge.commands import Command, Home, Snapshot, TaskId, to_record
-from bridge.delivery.breaker import MANY
+from bridge.concurrency import race
 from bridge.delivery.kind import Answer, AttemptOutcome, EndpointKind, Sender
-from bridge.events import GAP, SNAPSHOT_COMPLETED, Message, Record, own_event, source_of, to_records
+from bridge.events import GAP, NOTE_SNAPSHOT, SNAPSHOT_COMPLETED, Message
+from bridge.feeds import state as feed_state
 from bridge.feeds.calls import client_of
+from bridge.log.content import Reason
+from bridge.outlets.mirror.adoption import Adoption
+from bridge.outlets.mirror.notes import MirroredNotes, MirrorServices
+from bridge.outlets.mirror.refresh import Refresher
 from bridge.outlets.mirror.settings import NOTE_CHECK, MirrorSettings
-from bridge.store.scan import scan
-from bridge.store.seam import Partition
-from bridge.task import Commit, Context
+from bridge.outlets.mirror.state import MirrorState, load
+from bridge.outlets.mirror.updater import TOO_LARGE, NoteUpdater, Update
+from bridge.store.seam import Unavailable
+from bridge.task import PAUSED, Condition, Context, TaskId
 from bridge.threadpage import Failure
 from bridge.threadpage.failure import INVALID_ANSWER
+from bridge.threadpage.page import MAX_FIELD_BYTES
 
-REMEMBERED_READS = 100_000
-_KEY = "mirror"  # how many records it has written, and for which feeds
 _DONE = Answer("delivered")
+# Only an answer in an unknown shape, or too large, is the note's fault. All else is an outage.
+_OUTCOMES: dict[str, AttemptOutcome] = {INVALID_ANSWER: "rejected", TOO_LARGE: "hopeless"}
 
 
 class MirrorKind(EndpointKind):
     def __init__(self, context: Context, settings: MirrorSettings) -> None:
         self._context = context
-        self._ours = tuple(feed.name for feed in settings.mirrored)
-        self._others = settings.others
+        self._account = settings.lives_with()
+        self._is_customer = settings.customer is not None
         self._clients = {feed.name: client_of(context, feed) for feed in settings.mirrored}
-        self._notes = Partition(context.topics.notes, 0)
-        self._largest = self._written = 0
-        self._read_at: OrderedDict[str, float] = OrderedDict()  # oldest first
+        stored, now, feeds = load(context.state), time.time(), tuple(self._clients)
+        self._state = stored or MirrorState(
+            0, feeds, self._account, adopted=True, customer=self._is_customer, began=now
+        )
+        self._state.refreshed_at = self._state.refreshed_at or now
+        self._needs_first_load = not stored and not all(map(self._expects_snapshot, feeds))
+        self._services = MirrorServices(
+            context.store,
+            context.topics,
+            context.contents,
+            context.writer,
+            context.id,
+            context.rename_guard.is_configured,
+        )
+        self._notes = MirroredNotes(self._services, self._account, self._state)
+        self._updater = NoteUpdater(self._notes, self._clients)
+        self._refresher = Refresher(
+            context, self._notes, self._updater, self._clients, settings.refresh_seconds
+        )
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Sender]:
-        self._largest = (await self._context.store.topic(self._notes.topic)).max_record_bytes
-        written, feeds = orjson.loads(self._context.state.get(_KEY, b"[0, []]"))
-        extent = (await self._context.store.log.extents(self._notes.topic)).get(self._notes)
-        was_deleted = (extent.end if extent else 0) < written
-        self._written = 0 if was_deleted else written
-        if was_deleted or not set(feeds) <= set(self._ours):
-            self._ask_for_snapshots()
-        self._context.queue(Commit(state=self._state()))
-        yield self
+        await self._prepare()
+        async with asyncio.TaskGroup() as group:
+            refreshing = group.create_task(self._refresh(), name=f"{self._context.id} refresh")
+            yield self
+            refreshing.cancel()
 
-    def _ask_for_snapshots(self) -> None:
-        context, expires = self._context, time.time() + 86_400
-        homes = (Home(TaskId("feed", name), context.shard) for name in self._ours)
-        asked = [to_record(Command(str(uuid.uuid4()), home, Snapshot(), expires)) for home in homes]
-        context.queue(Commit({Partition(context.topics.commands, 0): asked}))
+    def condition(self) -> Condition | None:
+        return self._refresher.condition()
 
-    def _state(self) -> dict[str, bytes | None]:
-        return {_KEY: orjson.dumps([self._written, self._ours])}
+    def figures(self) -> dict[str, float]:
+        return {"mirrored_notes": self._state.notes, **self._refresher.figures()}
 
     async def send(self, message: Message) -> Answer:
+        data = _data_of(message)
         if message.type == SNAPSHOT_COMPLETED:
-            return await self._sweep(message.feed, orjson.loads(message.body)["data"]["started_at"])
-        if message.type == GAP and message.sequence is None:  # the mirror's own: retention
-            self._ask_for_snapshots()
-        if not message.subject:
-            return _DONE
-        if message.type == NOTE_CHECK:
-            route = orjson.loads(message.body)["data"]["route"]
-            return await self._refresh(message.subject, message.feed, route)
+            since = data.get("started_at")  # the notes that the snapshot lacked are read again
+            self._refresher.ask(since if isinstance(since, float) else message.time, lists=False)
+        elif message.type == GAP and message.sequence is None:  # the mirror's own, not its feed's
+            self._refresher.ask(time.time(), lists=True)
+        elif note_id := message.subject:
+            reason, is_check = self._reason(message), message.type == NOTE_CHECK
+            update = Update(note_id, reason, message.feed, _thread_in(data), rewrite=is_check)
+            if is_check or message.replay or self._needs_reading(update, message, data):
+                with self._refresher.giving_way():
+                    return _answer(await self._updater.update(update))
+        return _DONE
+
+    def _reason(self, message: Message) -> Reason:
+        if message.type == NOTE_SNAPSHOT or message.time < self._state.began:
+            return "snapshot"
+        return "created" if message.type == "note.created" else "updated"
+
+    def _needs_reading(self, update: Update, message: Message, data: Mapping[str, object]) -> bool:
+        version = self._notes.version(update.note_id)
         # A read that began after an event was published has seen its change. Both times are from
         # this shard's clock. Kafka rounds the event's down.
-        if self._read_at.get(message.subject, 0.0) > message.time + 0.001 and not message.replay:
-            return _DONE
-        while self._read_at and next(iter(self._read_at.values())) < message.time:
-            self._read_at.popitem(last=False)
-        return await self._refresh(message.subject, message.feed)
+        is_covered = self._updater.last_read(update.note_id) > message.time + 0.001
+        if version is None:
+            return not is_covered and not (message.type == NOTE_SNAPSHOT and _is_trashed(data))
+        has_moved = update.thread not in (None, version.thread)
+        return not is_covered or has_moved or (update.reason == "created" and not version.announced)
 
-    async def _refresh(
-        self, note_id: str, first_feed: str, route: Sequence[str] | None = None
-    ) -> Answer:
-        await self._context.writer.room()
-        began, doubt = time.time(), None
-        for feed in sorted(self._clients, key=lambda feed: feed != first_feed):
-            note = await self._clients[feed].read_note(note_id)
-            if not isinstance(note, Failure):
-                answer = self._write(note_id, None if note.trashed else note.body, feed)
-                break
-            if note.code != "not_found":
-                doubt = note
-        else:
-            answer = _failure(doubt) if doubt else self._not_found(note_id, route)
-        if answer is _DONE:
-            self._read_at[note_id] = began
-            self._read_at.move_to_end(note_id)
-            if len(self._read_at) > REMEMBERED_READS:
-                self._read_at.popitem(last=False)
-        return answer
+    def _expects_snapshot(self, feed: str) -> bool:
+        """A feed takes one when it begins to mirror, but not when only its mirror is new."""
+        stored = self._context.writer.state_of(TaskId("feed", feed)).get(feed_state.KEY)
+        state = msgspec.json.decode(stored, type=feed_state.FeedState) if stored else None
+        return not state or not state.mirrored or bool(state.snapshot_due or state.walk)
 
-    def _not_found(self, note_id: str, route: Sequence[str] | None) -> Answer:
-        """The question goes round the other accounts, and back: it may have waited for hours."""
-        ours, others = self._ours, self._others
-        if route is None:
-            route = [*others, ours[0]] if others else []
-        route = [feed for feed in route if feed in (*ours, *others)]
-        if not route:
-            return self._write(note_id, None, ours[0])
-        check = own_event(NOTE_CHECK, {"route": route[1:]}, note_id, time.time())
-        records = to_records([replace(check, subject=note_id.encode())], source_of(route[0]), 0)
-        self._context.queue(Commit({Partition(self._context.topics.commands, 0): records}))
+    async def _prepare(self) -> None:
+        """Repair whatever has changed under the stored state. Each step can be repeated."""
+        context, state, notes = self._context, self._state, self._notes
+        if state.account not in (None, self._account):
+            await self._leave_former_account()
+        outdated = state.customer != self._is_customer or not {*state.feeds} <= {*self._clients}
+        state.account, state.customer = self._account, self._is_customer
+        await notes.open()
+        extents = await context.store.log.extents(context.topics.notes) if state.written else {}
+        if was_deleted := sum(extent.end for extent in extents.values()) < state.written:
+            state.written = 0
+        if state.notes != (count := context.contents.count(self._account)):
+            state.notes, state.adopted, outdated = count, False, True
+        if outdated or was_deleted or self._needs_first_load:
+            self._refresher.ask(time.time(), lists=True, rewrite=was_deleted)
+        if not state.adopted and state.written:
+            make = partial(Adoption, context.store.log, context.topics.notes)
+            await context.common.get(Adoption, make).adopt_into(notes)
+        state.adopted, state.feeds = True, tuple(self._clients)
+        notes.save()
+
+    async def _leave_former_account(self) -> None:
+        """The account was renamed and its mirror moved. Content events name their account."""
+        state = self._state
+        former = MirroredNotes(self._services, state.account or "", state)
+        await former.remove_all(time.time(), from_notes_topic=False)
+        state.adopted = False
+        self._refresher.ask(time.time(), lists=True)
+
+    async def _refresh(self) -> None:
+        if PAUSED not in self._context.state:
+            contents = self._context.contents
+            await race(self._refresher.run(), contents.until_cleared())
+            raise Unavailable(
+                f"{contents.partition.topic} was recreated, and is being filled again"
+            )
+
+
+def _data_of(message: Message) -> Mapping[str, object]:
+    with suppress(ValueError):
+        match json.loads(message.body):  # the standard library reads lone surrogates
+            case {"data": dict(data)}:
+                return data
+    return {}
+
+
+def _thread_in(data: Mapping[str, object]) -> str | None:
+    match data:
+        case {"thread": {"id": str(id_)}} if id_.isprintable() and len(id_) <= MAX_FIELD_BYTES:
+            return id_ or None
+    return None
+
+
+def _is_trashed(data: Mapping[str, object]) -> bool:
+    match data:
+        case {"note": {"trashed": True}} | {"thread": {"trashed": True}}:
+            return True
+    return False
+
+
+def _answer(failure: Failure | None) -> Answer:
+    if failure is None:
         return _DONE
-
-    def _write(self, note_id: str, body: bytes | None, feed: str) -> Answer:
-        """It is queued before the position that passes its event, and so is durable no later."""
-        headers = [("ce_source", source_of(feed)), ("content-type", b"application/json")]
-        record = Record(note_id.encode(), body, headers)
-        if record.size() > self._largest:
-            return Answer("hopeless", text=f"the note is too large for topic {self._notes.topic}")
-        self._written += 1
-        self._context.queue(Commit({self._notes: [record]}, self._state(), unhurried=True))
-        return _DONE
-
-    async def _sweep(self, feed: str, began: float) -> Answer:
-        """Lists are live, so a note that a snapshot missed is read before it counts as gone."""
-        await self._context.writer.flush()
-        # A note that was last read by a feed that no longer mirrors is anyone's to check.
-        theirs = {source_of(each) for each in (*self._ours, *self._others)}
-        theirs.discard(source_of(feed))
-        log, unconfirmed = self._context.store.log, set[bytes]()
-        async with aclosing(scan(log, await log.extents(self._notes.topic))) as chunks:
-            async for chunk in chunks:
-                for entry in chunk.entries:
-                    ours = dict(entry.headers).get("ce_source") not in theirs
-                    if entry.value and ours and entry.time < began:
-                        unconfirmed.add(entry.key)
-                    else:
-                        unconfirmed.discard(entry.key)
-        worst, outage = _DONE, 0
-        for key in random.sample([*unconfirmed], len(unconfirmed)):  # no one note holds up the rest
-            answer = await self._refresh(key.decode(), feed)
-            worst = worst if answer.outcome in ("delivered", "hopeless") else answer
-            outage = outage + 1 if answer.outcome == "unavailable" else 0
-            if outage == MANY:
-                break
-        return worst
-
-
-def _failure(failure: Failure) -> Answer:
-    """Only an answer in an unknown shape is the note's fault. All else passes, or is mended."""
-    outcome: AttemptOutcome = "rejected" if failure.code == INVALID_ANSWER else "unavailable"
+    outcome = _OUTCOMES.get(failure.code, "unavailable")
     return Answer(outcome, failure.status, f"{failure.code}: {failure.message}")
