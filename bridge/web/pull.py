@@ -8,7 +8,6 @@ from aiohttp import web
 from bridge.outlets.pull import Busy, Expired, PullFeed, ReaderPage
 from bridge.runtime import Gateway
 from bridge.store.seam import StoreError
-from bridge.web.pull_answers import SMALL_BYTES, AnswerWriter, write
 
 ROUTE = "/api/integrations/v1/subscriptions/{reader}/events"
 
@@ -18,14 +17,12 @@ _ERRORS = {
     "not_found": (404, "This token has no such subscription: use the reader's name as its ID."),
     "cursor_expired": (410, "This cursor is too old, or from another feed."),
     "invalid_request": (422, "wait must be a whole number from 0 to 25."),
-    "rate_limited": (429, "This reader has too many polls or unread answers under way."),
+    "rate_limited": (429, "This reader has too many polls under way."),
     "unavailable": (503, "The gateway cannot reach its store."),
 }
 
 
 def routes(gateway: Gateway) -> list[web.RouteDef]:
-    writer = AnswerWriter(gateway.budget)
-
     async def events(request: web.Request) -> web.Response:
         if gateway.pull_feeds is None:
             return _error("unavailable", retry_after=1)
@@ -34,7 +31,7 @@ def routes(gateway: Gateway) -> list[web.RouteDef]:
         if feed is None or scheme.lower() != "bearer":
             return _error("invalid_token")
         try:
-            outcome, response = await _answer(feed, request, writer)
+            outcome, response = await _answer(feed, request)
         except StoreError:
             outcome, response = "unavailable", _error("unavailable", retry_after=1)
         gateway.metrics.reader_polls.labels(feed.name, outcome).inc()
@@ -43,37 +40,24 @@ def routes(gateway: Gateway) -> list[web.RouteDef]:
     return [web.get(ROUTE, events, allow_head=False)]
 
 
-async def _answer(
-    feed: PullFeed, request: web.Request, writer: AnswerWriter
-) -> tuple[str, web.Response]:
+async def _answer(feed: PullFeed, request: web.Request) -> tuple[str, web.Response]:
     after, wait = request.query.get("after") or None, _WAITS.get(request.query.get("wait", "0"))
     if request.match_info["reader"] != feed.name:
         return "refused", _error("not_found")
     if wait is None:
         return "refused", _error("invalid_request")
     try:
-        if after is None:
-            return "ok", _page(ReaderPage(cursor=await feed.current_cursor()))
-        response: web.Response | None = _page(await feed.poll(after, wait))
-        if response is not None and (response.content_length or 0) <= SMALL_BYTES:
-            await write(request, response)
-            return "ok", response
-        if not writer.has_turn(feed):
-            response = None  # a poll that waits for its turn holds nothing, and reads again
-        async with writer.turn(feed):
-            if response is None:
-                response = _page(await feed.poll(after, 0))
-            await writer.write_large(request, response)
-        return "ok", response
+        page = (
+            ReaderPage(cursor=await feed.current_cursor())
+            if after is None
+            else await feed.poll(after, wait)
+        )
     except Expired:
         return "expired", _error("cursor_expired", resync_cursor=await feed.current_cursor())
     except Busy:
         return "busy", _error("rate_limited", retry_after=1, reason="busy", scope="connection")
-
-
-def _page(page: ReaderPage) -> web.Response:
     parts = b",".join(page.bodies), page.cursor.encode(), orjson.dumps(page.has_more)
-    return _json(200, b'{"events":[%b],"cursor":"%b","has_more":%b}' % parts)
+    return "ok", _json(200, b'{"events":[%b],"cursor":"%b","has_more":%b}' % parts)
 
 
 def _error(code: str, **details: object) -> web.Response:
