@@ -9,7 +9,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.common import BigValueGraphMode, DataSourceRef
 
-from dashboards.queries import series
+from dashboards.queries import of_accounts, series
 
 TAG = "threadpage-bridge"
 DATASOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
@@ -58,7 +58,7 @@ def graph(title: str, description: str, unit: str, lines: Mapping[str, str]) -> 
 class Board(NamedTuple):
     name: str  # of its file and in its UID, on which links and bookmarks depend
     title: str
-    tasks: Sequence[str]  # the kinds of task that it can be narrowed to
+    tasks: Sequence[str]  # the kinds of task that it can be narrowed to, besides accounts
     panels: Sequence[stat.Panel | timeseries.Panel]
 
     def to_json(self) -> str:
@@ -75,9 +75,10 @@ class Board(NamedTuple):
             .with_variable(_variable("namespace", "bridge_store_up"))
             .with_variable(_variable("job", 'bridge_store_up{namespace="$namespace"}'))
         )
-        for kind in self.tasks:
+        choices = {kind: of_accounts(f"{kind}_state") for kind in self.tasks}
+        for label, selector in ({"account": series("feed_state")} | choices).items():
             everything = model.VariableOption(text="All", value="$__all")
-            variable = _variable(kind, series(f"{kind}_state")).multi(True).include_all(True)
+            variable = _variable(label, selector).multi(True).include_all(True)
             board.with_variable(variable.all_value(".*").current(everything))
         for number, panel in enumerate(self.panels, start=1):
             board.with_panel(panel.id(number))

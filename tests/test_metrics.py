@@ -1,7 +1,9 @@
 """The series of feeds and endpoints, judged by prometheus-client's parser and its histograms."""
 
 import random
+import re
 import tracemalloc
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -91,3 +93,11 @@ def test_a_scrape_of_thousands_of_endpoints_comes_in_small_chunks_and_little_mem
     assert sum(sizes) > 3_000_000
     assert max(sizes) < 500_000
     assert peak < 3_000_000
+
+
+def test_the_docs_list_every_metric_and_no_other():
+    served = re.findall(r"^# TYPE bridge_(\w+)", b"".join(Metrics().scrape()).decode(), re.M)
+    rows = re.findall(
+        r"^\| (`\w+`.*?) \|", (Path(__file__).parents[1] / "docs/metrics.md").read_text(), re.M
+    )
+    assert set(re.findall(r"\w+", " ".join(rows))) == set(served)

@@ -31,7 +31,10 @@ GAUGES = {
     "bridge_endpoint_concurrency_limit": "Requests that the endpoint may have under way now.",
     "bridge_endpoint_filtered_events": "Events of its feeds that its types or filter left out.",
     "bridge_feed_repeat_window_bytes": "Memory that the IDs in the repeat window take.",
+    "bridge_endpoint_mirrored_notes": "Notes that the mirror holds.",
+    "bridge_endpoint_refreshing": "1 while the mirror reads all notes again.",
     "bridge_needs_person": "1 for each thing that status shows as needing a person.",
+    "bridge_feed_last_gap_age_seconds": "Time since the feed last announced a gap.",
     "bridge_log_fault": "1 while a topic is held back or cannot be read.",
     "bridge_budget_bytes": "Bytes of the replica's memory budget that are in use.",
 }

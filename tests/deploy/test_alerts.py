@@ -12,11 +12,11 @@ from dev.toolchain import program
 
 ROOT = Path(__file__).parents[2]
 RULE_FILE = ROOT / "dashboards" / "alerts.yaml"
-RULES = [
-    rule for group in yaml.safe_load(RULE_FILE.read_text())["groups"] for rule in group["rules"]
-]
+(GROUP,) = yaml.safe_load(RULE_FILE.read_text())["groups"]
+RULES = [rule for rule in GROUP["rules"] if "alert" in rule]
 GATEWAY = {"namespace": "prod", "job": "bridge"}
-FEED, ENDPOINT = {"feed": "notes"}, {"endpoint": "search"}
+FEED, ENDPOINT = {"feed": "notes", "account": "acme"}, {"endpoint": "search"}
+WARNING = {"severity": "warning"}
 ALWAYS = "1x200"
 
 
@@ -65,6 +65,21 @@ def unowned(values, on):
     return metric("task_unowned", values, on, kind="feed", task="notes")
 
 
+def needs(kind, task, state, who="operator", values=ALWAYS, **labels):
+    """Every replica reports it for the whole cluster."""
+    labels |= {"kind": kind, "task": task, "state": state, "who": who}
+    return [metric("needs_person", values, on, **labels) for on in "ab"]
+
+
+def log_fault(state, values=ALWAYS):
+    fault = metric("log_fault", values, topic="events", state=state)
+    return fault, *needs("replica", "a", state, values=values)
+
+
+def person(kind, task, who="operator", **labels):
+    return {"kind": kind, "task": task, "who": who} | labels
+
+
 CASES = [
     fires("FeedStalled", FEED, "fails on each owner", 6, *moving(feed, "state", state="retrying")),
     fires("FeedStalled", FEED, "hangs while running", 12,
@@ -83,6 +98,10 @@ CASES = [
 
     fires("CursorNearExpiry", FEED, "two days left", 6,
           *moving(feed, "cursor_expiry_seconds", 172_800)),
+    Case("a customer's token has expired, which pages nobody", 6,
+         {"FeedNeedsOwner": FEED, "CursorNearExpiry": FEED | WARNING},
+         [feed("state", state="token_expired"), feed("cursor_expiry_seconds", "100x9"),
+          *needs("feed", "notes", "token_expired", "customer", account="acme")]),
     quiet("CursorNearExpiry", "renewed", 7, feed("cursor_expiry_seconds", "100x6 604800")),
 
     fires("Gap", FEED, "counted later", 91, feed("gaps_total", "0x89 1x9")),
@@ -90,6 +109,10 @@ CASES = [
     fires("Gap", FEED, "its replica has gone", 40, feed("gaps_total", "1 stale")),
     fires("Gap", ENDPOINT, "counted later", 91, endpoint("gaps_total", "0x89 1x9")),
     fires("Gap", ENDPOINT, "first seen at 1", 5, endpoint("gaps_total", "_x5 1x9")),
+    fires("Gap", FEED | WARNING, "a customer renewed the token too late", 60,
+          feed("state", "1x9 stale", state="token_expired"),
+          feed("state", "_x10 1x90", state="running"),
+          feed("cursor_expiry_seconds", "0x9 604800x90"), feed("gaps_total", "0x9 1x90")),
     quiet("Gap", "an old one stays on an earlier owner, which missed a scrape", 90,
           feed("gaps_total", "1x29 stale 1x90"), feed("gaps_total", "_x80 0x20", on="b")),
 
@@ -113,6 +136,8 @@ CASES = [
 
     fires("BacklogAgeing", ENDPOINT, "on each owner", 6,
           *moving(endpoint, "oldest_event_age_seconds", 1000)),
+    quiet("BacklogAgeing", "a replay", 20,
+          endpoint("oldest_event_age_seconds", "9999x30"), endpoint("replaying")),
     quiet("BacklogAgeing", "a first retry", 20, endpoint("oldest_event_age_seconds", "600x30")),
     quiet("BacklogAgeing", "paused on purpose", 20, endpoint("oldest_event_age_seconds", "999x30"),
           endpoint("state", state="paused_by_operator")),
@@ -126,16 +151,43 @@ CASES = [
     fires("ConfigRefused", {}, "on one replica", 6,
           metric("config_refused", ALWAYS), metric("config_refused", "0x9", on="b")),
     quiet("ConfigRefused", "its secret came late", 6, metric("config_refused", "1x2 0x9")),
+
+    fires("LogHeldBack", {"topic": "events"}, "by another producer", 9, *log_fault("held_back")),
+    quiet("LogHeldBack", "it timed out", 9, *log_fault("held_back", "1 stale")),
+    fires("LogUnreadable", {"topic": "events"}, "a right is gone", 9, *log_fault("read_refused")),
+    quiet("LogUnreadable", "a right came late", 3, *log_fault("read_refused", "1 1 stale")),
+
+    fires("NeedsPerson", person("endpoint", "search"), "an event keeps failing", 6,
+          endpoint("state", state="running"), *needs("endpoint", "search", "running")),
+    fires("NeedsPerson", person("endpoint", "old"), "left with a backlog", 6,
+          *needs("endpoint", "old", "removed")),
+    fires("NeedsPerson", person("account", "acme", "customer", account="acme"), "a broken file", 6,
+          *needs("account", "acme", "stopped", "customer", account="acme")),
+    fires("NeedsPerson", person("feed", "notes", "customer", account="acme"),
+          "a customer mistyped the token, which pages nobody", 20,
+          feed("state", state="token_invalid"),
+          *needs("feed", "notes", "token_invalid", "customer", account="acme")),
+    Case("a feed and an endpoint share a name", 6,
+         {"DeadLetters": FEED, "NeedsPerson": person("endpoint", "notes")},
+         [feed("dead_letters"), *needs("feed", "notes", "running", account="acme"),
+          *needs("endpoint", "notes", "removed")]),
+    fires("FeedStalled", FEED, "is not reported twice", 20, feed("state", state="retrying"),
+          *needs("feed", "notes", "retrying", account="acme")),
+    quiet("NeedsPerson", "soon repaired", 6, *needs("feed", "notes", "blocked", values="1 stale")),
+
+    fires("ReplicaFault", {"state": "accounts_dir_unusable"}, "an empty folder", 6,
+          *needs("replica", "a", "accounts_dir_unusable")),
+    quiet("ReplicaFault", "has an alert of its own", 6, *needs("replica", "a", "config_refused")),
 ]  # fmt: skip
 
 
 def as_promtool_test(case):
-    severities = {rule["alert"]: rule["labels"] for rule in RULES}
+    severities = {rule["alert"]: rule["labels"] for rule in reversed(RULES)}
     expected = []
     for short, labels in case.firing.items():
         alert = f"Bridge{short}"
         own = {"alertname": alert, "alertstate": "firing"} | severities[alert]
-        expected.append({"labels": selector("ALERTS", GATEWAY | labels | own), "value": 1})
+        expected.append({"labels": selector("ALERTS", GATEWAY | own | labels), "value": 1})
     check = {"expr": 'ALERTS{alertstate="firing"}', "eval_time": f"{case.minute}m"}
     return {
         "interval": "1m",

@@ -3,8 +3,10 @@
 import asyncio
 import json
 import math
+import random
 import re
 import subprocess
+import time
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from string import Template
@@ -12,12 +14,14 @@ from string import Template
 import aiohttp
 import pytest
 import yaml
+from aiohttp import web
 
+from bridge.metrics import Metrics, Reading
 from bridge.store import open_store
 from dashboards.boards import BOARDS
 from dev.toolchain import program
 from tests.harness import free_port, until
-from tests.readers.test_pull_feeds import READERS, get
+from tests.outlets.test_pull_feeds import READERS, get
 
 FOLDER = Path(__file__).parents[2] / "dashboards"
 FILES = {path.stem: path.read_text() for path in FOLDER.glob("*.json")}
@@ -30,7 +34,8 @@ QUERIES = {
 }
 FEEDS = [f"account-{letter}" for letter in "abcdefgh"]  # enough accounts to fill every shard
 GATEWAY = {"namespace": "prod", "job": "bridge"}
-CHOSEN = GATEWAY | {"feed": ".*", "endpoint": ".*", "__range": "1h", "__rate_interval": "1m"}
+CHOSEN = GATEWAY | dict.fromkeys(["account", "feed", "endpoint"], ".*")
+CHOSEN |= {"__range": "1h", "__rate_interval": "1m"}
 
 
 def test_the_json_is_what_the_source_generates():
@@ -68,6 +73,12 @@ class Prometheus:
         return [
             value for each in found["result"] if math.isfinite(value := float(each["value"][1]))
         ]
+
+    async def lines(self, query):
+        """The labels of each line that a graph of the last minute draws."""
+        span = {"start": time.time() - 60, "end": time.time(), "step": 1}
+        found = await self.get("query_range", query=Template(query).substitute(CHOSEN), **span)
+        return [each["metric"] for each in found["result"]]
 
     async def shows(self, figures, **chosen):
         """Waits until the overview's panels of these titles have these values."""
@@ -109,6 +120,52 @@ async def scraping(targets, folder):
     finally:
         process.kill()
         await process.wait()
+
+
+async def test_with_hundreds_of_customers_each_graph_names_the_worst_few(tmp_path, aiohttp_server):
+    names, metrics = [f"customer-{n}" for n in range(200)], Metrics()
+    accounts, rng, worst = dict(zip(names, names, strict=True)), random.Random(1), names[137]
+    metrics.configure(names, accounts, accounts, {})
+
+    def readings():
+        """Who is second worst changes at every scrape."""
+        for name in names:
+            badness = 1_000 if name == worst else rng.random()
+            for kind in "feed", "endpoint":
+                state = "running" if badness < 0.5 else "retrying"
+                yield Reading(f"bridge_{kind}_state", {kind: name, "state": state}, 1)
+            yield Reading("bridge_feed_last_poll_age_seconds", {"feed": name}, badness)
+            yield Reading("bridge_feed_cursor_expiry_seconds", {"feed": name}, 2_000 - badness)
+            yield Reading("bridge_endpoint_backlog_events", {"endpoint": name}, badness)
+
+    async def scrape(request):
+        for name in names:
+            for _ in range(50 if name == worst else rng.randrange(3)):
+                metrics.events_published.labels(name).inc()
+                metrics.calls.labels(name, "refused").inc()
+                metrics.endpoint(name).observe("rejected", 0.1, 0)
+        return web.Response(body=b"".join(metrics.scrape()), content_type="text/plain")
+
+    metrics.read_gauges_from(readings)
+    app = web.Application()
+    app.router.add_get("/metrics", scrape)
+    server = await aiohttp_server(app)
+    async with scraping([f"127.0.0.1:{server.port}"], tmp_path) as prometheus:
+        enough = 'min(count_over_time(up{namespace="prod"}[1h])) >= 4'
+        await until(lambda: prometheus.values(enough))
+        drawn = {key: await prometheus.lines(query) for key, query in QUERIES.items()}
+
+    assert max(map(len, drawn.values())) == 10
+    for board, title in [
+        ("feeds", "Feeds that are not running"),
+        ("feeds", "Time since the last poll"),
+        ("feeds", "Time until the cursor expires"),
+        ("feeds", "Events published"),
+        ("feeds", "Failed calls"),
+        ("webhooks", "Backlog"),
+        ("webhooks", "Failed requests"),
+    ]:
+        assert any(worst in labels.values() for labels in drawn[board, title, "A"]), title
 
 
 def running_on(replica):
@@ -195,9 +252,22 @@ async def test_every_query_has_data_and_adds_up_over_two_replicas(
             )
             await prometheus.shows({"Published": 4, "Backlog": 0}, feed=moved, endpoint="well")
 
-            assert [
-                key for key, query in QUERIES.items() if not await prometheus.values(query)
-            ] == []
+            await prometheus.shows({"Published": 4, "Feeds": 1}, account=moved)
+
+            # A customer's token expires.
+            tokens[moved].block("token_expired")
+            accounts[moved].emit()
+            await prometheus.shows({"Waits for a customer": 1}, account=moved)
+
+            async def without_data():
+                return [key for key, query in QUERIES.items() if not await prometheus.values(query)]
+
+            async def all_have_data():
+                return not await without_data()
+
+            with suppress(TimeoutError):
+                await until(all_have_data, 10)
+            assert await without_data() == []
             options = {
                 variable["name"]: await prometheus.options(variable)
                 for dashboard in DASHBOARDS.values()
@@ -207,6 +277,7 @@ async def test_every_query_has_data_and_adds_up_over_two_replicas(
             assert options == {
                 "namespace": ["prod", "staging"],
                 "job": ["bridge"],
+                "account": FEEDS,
                 "feed": FEEDS,
                 "endpoint": ["down", "picky", "triage", "well"],
             }
