@@ -3,13 +3,15 @@
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
+# EXTRAS=msk-iam adds what Amazon MSK with IAM needs.
+ARG EXTRAS=""
 WORKDIR /source
 COPY pyproject.toml README.md requirements-dev.txt ./
 COPY bridge bridge
 # As constraints, the pins choose the tested versions and add no development package.
 RUN python -m venv --without-pip /opt/bridge \
  && python -m pip --python /opt/bridge/bin/python install \
-      --no-cache-dir --constraint requirements-dev.txt .
+      --no-cache-dir --constraint requirements-dev.txt ".${EXTRAS:+[$EXTRAS]}"
 
 FROM ${BASE}
 COPY --from=build /opt/bridge /opt/bridge

@@ -112,6 +112,12 @@ def program(name: str) -> Path:
     return conda(folder, *dict.fromkeys(PROGRAMS[folder].values())) / "bin" / name
 
 
+def systemd_analyze() -> Path:
+    """The one on PATH, or else the distribution's."""
+    name = "systemd-analyze"
+    return Path(shutil.which(name) or _folder(name, "debian", _unpack_systemd_analyze) / name)
+
+
 def _java_prefix() -> Path:
     return conda("java", "openjdk 21.*", "maven 3.*")
 
@@ -182,21 +188,26 @@ def _unpack_promtool(folder: Path) -> None:
 
 
 def _unpack_chromium(folder: Path) -> None:
-    """With the libraries and the font that the machine lacks, and a script that finds them."""
+    """With a font, which the machine may lack."""
+    packages = "chromium-headless-shell", "chromium-common", "fonts-dejavu-core"
+    fonts = folder / "fonts.conf"
+    browser = "usr/lib/chromium/chromium-headless-shell"
+    _unpack_program(folder, browser, packages, f"FONTCONFIG_FILE={fonts}")
+    fonts.write_text(FONTS)
+
+
+def _unpack_systemd_analyze(folder: Path) -> None:
+    _unpack_program(folder, "usr/bin/systemd-analyze", ("systemd", "libsystemd-shared"))
+
+
+def _unpack_program(folder: Path, path: str, packages: tuple[str, ...], *variables: str) -> None:
+    """With the libraries that the machine lacks. A script named like the folder runs it."""
     only_fetch = ["install", "--download-only", "--reinstall", "--no-install-recommends"]
-    packages = ["chromium-headless-shell", "chromium-common", "fonts-dejavu-core"]
-    with _unpacked("chromium", *only_fetch, *packages) as root:
+    with _unpacked(folder.name, *only_fetch, *packages) as root:
         shutil.move(root, folder)
     libraries = ":".join(sorted({str(library.parent) for library in folder.rglob("*.so*")}))
-    fonts = folder / "fonts.conf"
-    fonts.write_text(FONTS)
-    command = [
-        "env",
-        f"LD_LIBRARY_PATH={libraries}",
-        f"FONTCONFIG_FILE={fonts}",
-        str(folder / "usr/lib/chromium/chromium-headless-shell"),
-    ]
-    script = folder / "chromium"
+    command = ["env", f"LD_LIBRARY_PATH={libraries}", *variables, str(folder / path)]
+    script = folder / folder.name
     script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     script.chmod(0o755)
 
@@ -243,6 +254,7 @@ if __name__ == "__main__":
     java()
     chromium()
     axe()
+    systemd_analyze()
     program("promtool")
     for programs in PROGRAMS.values():
         for name in programs:

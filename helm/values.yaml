@@ -1,18 +1,34 @@
 # The gateway's configuration file, as docs/configuration.md describes it. It needs at least
-# kafka.bootstrap_servers. It becomes a ConfigMap, so secrets are given in their *_file form.
+# kafka.bootstrap_servers. It becomes a ConfigMap, so give secrets as *_file or as ${VARIABLE}.
 config: {}
+# In place of `config`: a ConfigMap of your own, with the file under the key `bridge.yaml`.
+existingConfigMap: ""
 
 # A Secret whose key `token` is the ThreadPage token of the account that has no token_file.
 existingSecret: ""
 # More Secrets. Each, like existingSecret, is mounted as /secrets/<name>/<key>.
 extraSecrets: []
+# Secrets that hold customers' files, one key NAME.yaml each. Together they become `accounts_dir`.
+# Editing one restarts no pod. Editing this list does, so create a few empty ones in advance.
+accountsSecrets: []
 # For files from elsewhere, such as a CSI driver or a ConfigMap of certificate authorities.
 extraVolumes: []
 extraVolumeMounts: []
 
+# Environment variables, such as HTTPS_PROXY. A pod sees a changed one only when it restarts.
+env: []      # - {name: HTTPS_PROXY, value: "http://proxy.example:3128"}
+envFrom: []  # - secretRef: {name: proxy}
+
+# The gateway never calls Kubernetes. It needs an account only for a cloud role, as with MSK IAM.
+serviceAccount:
+  create: false
+  name: ""  # default: the release's name if created, and otherwise the namespace's default
+  annotations: {}
+
 image:
   repository: threadpage-bridge  # not published: build deploy/Dockerfile and push it
   tag: ""                        # default: the chart's appVersion
+  digest: ""                     # sha256:...; used in place of the tag
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -20,11 +36,18 @@ replicas: 2
 listen:
   host: 0.0.0.0  # "[::]" on an IPv6 cluster
   port: 8080
+service:
+  annotations: {}
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  # Without `paths`, a host serves the console, the admin API and pull feeds, but not /metrics.
+  hosts: []  # - {host: bridge.example, paths: [{path: /, pathType: Prefix}]}
+  tls: []    # - {hosts: [bridge.example], secretName: bridge-tls}
 
-# Measured with one feed: about 65 MiB idle, and under 110 MiB under load. A full repeat window
-# adds about 17 MiB a feed, and one replica may have to run them all: the limit holds 20 such feeds.
-# One CPU-second publishes about 180,000 events. There is no CPU limit, since a replica that is
-# throttled past its lease drops its shards.
+# Size the limit for one replica that runs everything: docs/performance.md has the figures. There is
+# no CPU limit, because a replica that is throttled for too long loses its shards to the others.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 512Mi}
@@ -47,6 +70,7 @@ podSecurityContext:
   seccompProfile: {type: RuntimeDefault}
 
 fullnameOverride: ""
+commonLabels: {}  # for every object that the chart makes, and the pods
 podLabels: {}
 podAnnotations: {}
 nodeSelector: {}
@@ -54,10 +78,17 @@ tolerations: []
 affinity: {}
 priorityClassName: ""
 
+# A container without a securityContext gets the gateway's.
+initContainers: []
+extraContainers: []
+# More manifests, as objects or as text. Helm templates in them are expanded.
+extraObjects: []
+
 # kube-prometheus-stack selects these two by the label `release: <its release's name>`.
 serviceMonitor:
   enabled: false
   interval: 15s
+  metricRelabelings: []
   labels: {}
 prometheusRule:
   enabled: false

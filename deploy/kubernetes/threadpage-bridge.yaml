@@ -35,6 +35,7 @@ data:
     kafka:
       bootstrap_servers:
       - kafka:9092
+    listen: 0.0.0.0:8080
 
 ---
 # Source: threadpage-bridge/templates/service.yaml

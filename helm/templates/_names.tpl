@@ -15,9 +15,17 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: gateway
 {{- end -}}
 
-{{/* Takes `root`, and optionally a `suffix` for the name and more `labels`. */}}
+{{- define "bridge.serviceAccount" -}}
+{{- .Values.serviceAccount.name | default (.Values.serviceAccount.create | ternary (include "bridge.name" .) "") -}}
+{{- end -}}
+
+{{/* Takes `root`, and optionally a `suffix` or a whole `name`, more `labels`, and `annotations`. */}}
 {{- define "bridge.metadata" -}}
-name: {{ list (include "bridge.name" .root) .suffix | compact | join "-" | quote }}
+name: {{ .name | default (list (include "bridge.name" .root) .suffix | compact | join "-") | quote }}
 labels:
-  {{- merge (include "bridge.identity" .root | fromYaml) (.labels | default dict) | toYaml | nindent 2 }}
+  {{- merge (include "bridge.identity" .root | fromYaml) (.labels | default dict) (.root.Values.commonLabels | default dict) | toYaml | nindent 2 }}
+{{- with .annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end -}}

@@ -1,3 +1,6 @@
+{{- if and .Values.existingConfigMap .Values.config -}}
+  {{- fail "config would have no effect beside existingConfigMap: keep one of the two" -}}
+{{- else if not .Values.existingConfigMap -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -5,3 +8,4 @@ metadata:
 data:
   bridge.yaml: |
     {{- include "bridge.config" . | nindent 4 }}
+{{- end }}

@@ -5,11 +5,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- $suffix := base $path | trimSuffix ".json" | replace "_" "-" }}
-  {{- include "bridge.metadata" (dict "root" $ "suffix" $suffix "labels" $.Values.dashboards.labels) | nindent 2 }}
-  {{- with $.Values.dashboards.annotations }}
-  annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+  {{- include "bridge.metadata" (dict "root" $ "suffix" $suffix "labels" $.Values.dashboards.labels "annotations" $.Values.dashboards.annotations) | nindent 2 }}
 data:
   {{- /* The sidecar writes every chart's keys into one folder. */}}
   {{ $.Chart.Name }}-{{ base $path }}: |

@@ -19,7 +19,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (fromYaml $selector) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+        {{- merge (fromYaml $selector) (.Values.podLabels | default dict) (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -27,7 +27,7 @@ spec:
     spec:
       containers:
         - name: gateway
-          args: [run, -c, /config/bridge.yaml, --listen, {{ printf "%s:%d" .Values.listen.host (int .Values.listen.port) | quote }}]
+          args: [run, -c, /config/bridge.yaml, --listen, {{ include "bridge.listen" . | quote }}]
           ports:
             - {name: http, containerPort: {{ .Values.listen.port }}}
           startupProbe:
@@ -43,6 +43,9 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 3
           {{- include "bridge.container" . | nindent 10 }}
+        {{- with .Values.extraContainers }}
+        {{- include "bridge.hardened" . | nindent 8 }}
+        {{- end }}
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
       {{- with .Values.topologySpread.keys }}
       topologySpreadConstraints:

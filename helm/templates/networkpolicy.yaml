@@ -1,10 +1,15 @@
 {{- if .Values.networkPolicy.enabled -}}
-{{- $config := include "bridge.config" . | fromYaml -}}
+{{- $config := .Values.config | default dict -}}
+{{- $brokers := dig "kafka" "bootstrap_servers" "" $config | toJson -}}
+{{- $hidden := or .Values.existingConfigMap (contains "${" $brokers) -}}
+{{- if and $hidden (not .Values.networkPolicy.extraEgress) -}}
+  {{- fail "the chart cannot see the brokers' ports, so the NetworkPolicy would cut Kafka off: open them in networkPolicy.extraEgress" -}}
+{{- end -}}
 {{- $ports := list 443 -}}
-{{- range regexFindAll `:\d+\s*[,"]` (toJson $config.kafka.bootstrap_servers) -1 -}}
+{{- range regexFindAll `:\d+\s*[,"]` $brokers -1 -}}
   {{- $ports = append $ports (regexFind `\d+` . | atoi) -}}
 {{- end -}}
-{{- range regexFindAll `(?i)https?://[^/"]+` (toJson $config) -1 -}}
+{{- range regexFindAll `(?i)https?://[^/"]+` (list $config .Values.env | toJson) -1 -}}
   {{- $usual := hasPrefix "https" (lower .) | ternary "443" "80" -}}
   {{- $ports = append $ports (regexFind `:\d+$` . | trimPrefix ":" | default $usual | atoi) -}}
 {{- end -}}
@@ -28,12 +33,12 @@ spec:
     - ports:
         - {port: 53, protocol: UDP}
         - {port: 53, protocol: TCP}
-    # HTTPS, the brokers, and each URL of the configuration.
+    # HTTPS, the brokers, and each URL of the configuration and the environment.
     - ports:
         {{- range uniq $ports }}
         - {port: {{ . }}}
         {{- end }}
-    {{- if $config.endpoints }}
+    {{- if or $config.endpoints .Values.existingConfigMap }}
     # A policy sees the port of a receiver's pod, which need not be that of its Service.
     - to:
         - namespaceSelector: {}

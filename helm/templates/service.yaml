@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "bridge.metadata" (dict "root" .) | nindent 2 }}
+  {{- include "bridge.metadata" (dict "root" . "annotations" .Values.service.annotations) | nindent 2 }}
 spec:
   selector:
     {{- include "bridge.selector" . | nindent 4 }}

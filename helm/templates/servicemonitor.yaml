@@ -15,4 +15,8 @@ spec:
       honorLabels: true
       relabelings:
         - {action: labeldrop, regex: endpoint}
+      {{- with .Values.serviceMonitor.metricRelabelings }}
+      metricRelabelings:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
 {{- end }}

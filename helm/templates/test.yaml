@@ -2,10 +2,8 @@
 apiVersion: v1
 kind: Pod
 metadata:
-  {{- include "bridge.metadata" (dict "root" . "suffix" "check" "labels" .Values.podLabels) | nindent 2 }}
-  annotations:
-    helm.sh/hook: test
-    helm.sh/hook-delete-policy: before-hook-creation
+  {{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation" }}
+  {{- include "bridge.metadata" (dict "root" . "suffix" "check" "labels" .Values.podLabels "annotations" $hook) | nindent 2 }}
 spec:
   restartPolicy: Never
   containers:

@@ -1,7 +1,6 @@
 """What the chart renders, what it refuses, and that the gateway runs from the result."""
 
 import json
-import sys
 from contextlib import suppress
 
 import aiohttp
@@ -10,10 +9,14 @@ import yaml
 from click.testing import CliRunner
 
 from bridge.cli import main
+from bridge.web import console
+from bridge.web.admin import PREFIX
+from bridge.web.pull import ROUTE
 from dev import generate
 from dev.kubernetes import CHART, render
 from dev.leash import Leashed
 from dev.toolchain import ToolError
+from tests.deploy.kubelet import lay_out, project
 from tests.harness import until
 
 KAFKA = {"bootstrap_servers": "kafka:9092"}
@@ -30,6 +33,10 @@ def example(name):
 
 def by_kind(manifests):
     return {each["kind"]: each for each in yaml.safe_load_all(manifests)}
+
+
+def pod_of(manifests):
+    return manifests["Deployment"]["spec"]["template"]["spec"]
 
 
 def test_generated_files_match_their_sources():
@@ -51,6 +58,11 @@ def test_generated_files_match_their_sources():
         ("endpoints.search.headers.X-Key", "hunter2"),
         ("endpoints.search.url", "https://search.example/?hunter2"),
         ("readers.reports.token", "hunter2"),
+        ("operators.support.token", "hunter2"),
+        ("proxy", "http://me:hunter2@proxy.example:3128"),
+        ("accounts.acme.proxy", "http://me:hunter2@proxy.example:3128"),
+        ("endpoints.search.url", "https://search.example/?a=${A}&key=hunter2"),
+        ("kafka.sasl.password", "hunter2${SUFFIX}"),
     ],
 )
 def test_an_inline_secret_is_refused_without_being_shown(path, value):
@@ -71,6 +83,20 @@ def test_an_inline_secret_is_refused_without_being_shown(path, value):
         ({"terminationGracePeriodSeconds": 16}, "must be above 16"),
         ({"config": {"name": "${NAME}"}}, "variable"),
         ({"config": {"admin_token_file": "/tmp/token"}}, "admin_token_file"),
+        ({"config": {"name": "${NAME}"}, "env": [{"name": "OTHER", "value": "x"}]}, "variable"),
+        ({"config": {"endpoints": {"crm": {"feeds": None}}}}, "crm.feeds is empty"),
+        ({"config": {"accounts_dir": "/customers"}}, "is not mounted"),
+        (
+            {"config": {"accounts_dir": "/a"}, "accountsSecrets": ["a"]},
+            "remove config.accounts_dir",
+        ),
+        ({"existingConfigMap": "mine"}, "keep one of the two"),
+        ({"serviceAccount": {"annotations": {"a": "b"}}}, "serviceAccount.create"),
+        ({"ingress": {"enabled": True}}, "ingress.hosts is empty"),
+        ({"ingress": {"host": "bridge.example"}}, "host"),
+        ({"image": {"digest": "latest"}}, "image/digest"),
+        ({"env": {"HTTPS_PROXY": "http://proxy.example"}}, "env"),
+        ({"env": [{"name": "A", "vaule": "x"}]}, "vaule"),
         ({"replicaCount": 3}, "replicaCount"),
         ({"listen": {"port": 99999}}, "listen/port"),
     ],
@@ -85,6 +111,7 @@ def test_the_configuration_is_passed_through_and_restarts_no_pod():
     changed = rendered({"accounts": {"acme": {"feeds": feeds}}})
     assert yaml.safe_load(changed["ConfigMap"]["data"]["bridge.yaml"]) == {
         "kafka": KAFKA,
+        "listen": "0.0.0.0:8080",
         "accounts": {"acme": {"feeds": feeds, "token_file": "/secrets/threadpage/token"}},
     }
     assert changed["Deployment"] == rendered()["Deployment"]
@@ -92,10 +119,14 @@ def test_the_configuration_is_passed_through_and_restarts_no_pod():
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in CHART.glob("examples/*")))
 def test_the_gateway_accepts_every_example(name, tmp_path):
-    data = next(each["data"] for each in yaml.safe_load_all(example(name)) if "data" in each)
+    manifests = example(name)
+    data = next(each["data"] for each in yaml.safe_load_all(manifests) if "data" in each)
+    (container,) = pod_of(by_kind(manifests))["containers"]
+    environment = {each["name"]: "made-up" for each in container.get("env", [])}
+    project(tmp_path / "accounts", {"acme.yaml": "token: tp_made_up"})
     file = tmp_path / "bridge.yaml"
-    file.write_text(data["bridge.yaml"])
-    result = CliRunner().invoke(main, ["check", "--offline", "-c", str(file)])
+    file.write_text(data["bridge.yaml"].replace(": /accounts", f": {tmp_path}/accounts"))
+    result = CliRunner().invoke(main, ["check", "--offline", "-c", str(file)], env=environment)
     assert result.exit_code == 0, result.output
 
 
@@ -103,6 +134,97 @@ def test_the_network_policy_opens_the_ports_that_the_configuration_names():
     egress = by_kind(example("managed-kafka"))["NetworkPolicy"]["spec"]["egress"]
     ports = {each["port"] for rule in egress for each in rule.get("ports", [])}
     assert ports == {53, 443, 9092, 8443}
+
+
+def test_variables_reach_the_gateway_and_its_check_and_may_stand_for_secrets():
+    env = [{"name": "HTTPS_PROXY", "value": "http://proxy.example:3128"}]
+    env_from = [{"secretRef": {"name": "secrets"}}]
+    endpoint = {
+        "url": "https://me:${PASSWORD}@crm.example/?key=${KEY}",
+        "secret": ["${NEW}", "${OLD}"],
+        "headers": {"Authorization": "Bearer ${TOKEN}"},
+        "body": {"token": "{id}", "note_file": "{data.note.id}"},
+    }
+    config = {"accounts": {"acme": {"token": "${THREADPAGE}"}}, "endpoints": {"crm": endpoint}}
+    on = {"enabled": True}
+    manifests = rendered(config, env=env, envFrom=env_from, test=on, networkPolicy=on)
+    assert config.items() <= yaml.safe_load(manifests["ConfigMap"]["data"]["bridge.yaml"]).items()
+    for pod in pod_of(manifests), manifests["Pod"]["spec"]:
+        assert (pod["containers"][0]["env"], pod["containers"][0]["envFrom"]) == (env, env_from)
+    assert {"port": 3128} in manifests["NetworkPolicy"]["spec"]["egress"][1]["ports"]
+
+
+def test_the_usual_values_arrive_where_charts_put_them():
+    on, digest, notes = {"enabled": True}, "sha256:" + "ab" * 32, {"a.example/b": "c"}
+    sidecar = {"name": "sidecar", "image": "sidecar", "securityContext": {"runAsUser": 7}}
+    relabeling = {"action": "drop", "sourceLabels": ["account"], "regex": "test-.*"}
+    manifests = rendered(
+        commonLabels={"team": "data", "app.kubernetes.io/name": "mistake"},
+        image={"digest": digest},
+        serviceAccount={"create": True, "annotations": notes},
+        service={"annotations": notes},
+        ingress=on | {"hosts": [{"host": "bridge.example"}], "annotations": notes},
+        initContainers=[{"name": "wait", "image": "wait"}],
+        extraContainers=[sidecar],
+        serviceMonitor=on | {"metricRelabelings": [relabeling]},
+        test=on,
+    )
+    pod, template = pod_of(manifests), manifests["Deployment"]["spec"]["template"]
+    for each in *manifests.values(), template:
+        assert each["metadata"]["labels"]["team"] == "data"
+        assert each["metadata"]["labels"]["app.kubernetes.io/name"] == "threadpage-bridge"
+    assert "team" not in manifests["Deployment"]["spec"]["selector"]["matchLabels"]
+    for kind in "ServiceAccount", "Service", "Ingress":
+        assert manifests[kind]["metadata"]["annotations"] == notes
+    assert pod["serviceAccountName"] == manifests["ServiceAccount"]["metadata"]["name"]
+    assert pod["automountServiceAccountToken"] is False
+    gateway, second = pod["containers"]
+    assert (gateway["image"], second) == (f"threadpage-bridge@{digest}", sidecar)
+    assert pod["initContainers"][0]["securityContext"] == gateway["securityContext"]
+    assert len(manifests["Pod"]["spec"]["containers"]) == 1, "a sidecar would never let it end"
+    assert manifests["ServiceMonitor"]["spec"]["endpoints"][0]["metricRelabelings"] == [relabeling]
+
+
+def test_an_ingress_leads_to_the_console_the_api_and_pull_feeds_but_not_to_metrics():
+    (rule,) = by_kind(example("confluent-cloud"))["Ingress"]["spec"]["rules"]
+
+    def is_routed(path):
+        return any(
+            path.startswith(each["path"] + "/")
+            if each["pathType"] == "Prefix"
+            else path == each["path"]
+            for each in rule["http"]["paths"]
+        )
+
+    assert all(
+        map(is_routed, [*(each.path for each in console.routes()), f"{PREFIX}/status", ROUTE])
+    )
+    assert not is_routed("/metrics")
+
+
+def test_extra_objects_are_expanded_as_objects_and_as_text():
+    text = "apiVersion: v1\nkind: Secret\nmetadata: {name: {{ .Release.Name }}}"
+    assert rendered(extraObjects=[text])["Secret"]["metadata"]["name"] == "threadpage-bridge"
+    assert by_kind(example("proxy-external-secrets"))["ExternalSecret"]["metadata"] == {
+        "name": "threadpage"
+    }
+
+
+def test_a_config_map_of_ones_own_replaces_the_charts():
+    manifests = by_kind(render("--set=existingConfigMap=mine"))
+    assert "ConfigMap" not in manifests
+    assert {"name": "config", "configMap": {"name": "mine"}} in pod_of(manifests)["volumes"]
+    with pytest.raises(ToolError, match="would cut Kafka off"):
+        render("--set=existingConfigMap=mine,networkPolicy.enabled=true")
+
+
+def test_customers_secrets_take_no_account_away_and_need_none_beside_them():
+    def accounts(**values):
+        manifests = rendered(accountsSecrets=["customers"], **values)
+        return yaml.safe_load(manifests["ConfigMap"]["data"]["bridge.yaml"]).get("accounts")
+
+    assert list(accounts()) == ["default"]
+    assert accounts(existingSecret="") is None
 
 
 def test_runbook_links_can_point_to_a_teams_own_copy():
@@ -128,44 +250,6 @@ def test_alerts_and_dashboards_arrive_unchanged():
     }
 
 
-def project(folder, files):
-    """Writes a volume as the kubelet does: links into a folder that one rename replaces."""
-    version = folder / f"..{len(list(folder.glob('*')))}"
-    version.mkdir(parents=True)
-    for name, text in files.items():
-        (version / name).write_text(text)
-    (folder / "..next").symlink_to(version.name)
-    (folder / "..next").replace(folder / "..data")
-    for name in files:
-        with suppress(FileExistsError):
-            (folder / name).symlink_to(f"..data/{name}")
-
-
-def lay_out(root, pod, config_map, secrets):
-    """The command of the pod's container, with its mounts and every path to them under `root`."""
-    (container,) = pod["containers"]
-    volumes = {volume["name"]: volume for volume in pod["volumes"]}
-
-    def moved(text):
-        for folder in "/config/", "/secrets/":
-            text = text.replace(folder, f"{root}{folder}")
-        return text
-
-    for mount in container["volumeMounts"]:
-        assert "subPath" not in mount
-        match volumes[mount["name"]]:
-            case {"secret": {"secretName": name}}:
-                files = secrets[name]
-            case {"configMap": {"name": name}} if name == config_map["metadata"]["name"]:
-                files = {key: moved(text) for key, text in config_map["data"].items()}
-            case _:
-                files = {}
-        project(root / mount["mountPath"].lstrip("/"), files)
-    environment = [f"{each['name']}={each['value']}" for each in container.get("env", [])]
-    entry_point = ["env", "-i", f"TMPDIR={root}/tmp", *environment, sys.executable, "-m", "bridge"]
-    return [*entry_point, *map(moved, container["args"])]
-
-
 async def test_the_gateway_runs_from_the_rendered_pod_and_takes_a_rotated_secret(kafka_rig):
     rig, root = kafka_rig, kafka_rig.folder / "pod"
     account = rig.account_settings()
@@ -175,7 +259,7 @@ async def test_the_gateway_runs_from_the_rendered_pod_and_takes_a_rotated_secret
         listen={"host": "127.0.0.1", "port": rig.port},
         test={"enabled": True},
     )
-    pod = manifests["Deployment"]["spec"]["template"]["spec"]
+    pod = pod_of(manifests)
     (container,) = pod["containers"]
     ports = {port["name"]: port["containerPort"] for port in container["ports"]}
 
@@ -188,14 +272,15 @@ async def test_the_gateway_runs_from_the_rendered_pod_and_takes_a_rotated_secret
 
     stale = {"threadpage": {"token": "tp_revoked"}}
     log = rig.folder / "pod.log"
-    processes = [Leashed(lay_out(root, pod, manifests["ConfigMap"], stale), log)]
+    config_map = manifests["ConfigMap"]
+    processes = [Leashed(lay_out(root, pod, config_map, stale), log)]
     try:
         for probe in "startupProbe", "livenessProbe", "readinessProbe":
             await until(lambda probe=probe: answers(probe))
         project(root / "secrets/threadpage", secrets["threadpage"])
         await until(lambda: rig.token.subscriptions)
 
-        check = lay_out(root / "test", manifests["Pod"]["spec"], manifests["ConfigMap"], secrets)
+        check = lay_out(root / "test", manifests["Pod"]["spec"], config_map, secrets)
         processes.append(Leashed(check, log))
         await until(lambda: processes[1].status() is not None)
         processes[0].stop(pod["terminationGracePeriodSeconds"])
