@@ -80,7 +80,7 @@ class Events(Sequence[Event]):
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> "Events":
-        if isinstance(events, Events):
+        if type(events) is Events:
             return events
         return cls(
             [event.id for event in events],

@@ -4,10 +4,12 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import TypeVar
 
 from bridge.backoff import Backoff
 from bridge.feeds import conditions
+from bridge.feeds.backlog import Backlog
 from bridge.feeds.publisher import Publisher
 from bridge.feeds.state import Subscription
 from bridge.task import LASTING_SECONDS, RUNNING, Context
@@ -19,6 +21,8 @@ CURSOR_EXPIRED = "cursor_expired"
 _EXPIRY = (CURSOR_EXPIRED,)
 QUIET_CURSOR_SECONDS = 600.0  # how often the cursor of empty pages is stored
 YIELD = Backoff(first=1.0, longest=10.0)  # to another reader, or to a feed that gives only gaps
+READ_AHEAD_EVENTS = 50  # for a smaller page, prefetching costs more than it saves
+LARGE_PAGE_BYTES = 2**20  # it keeps its part of the byte budget until it is durable
 
 
 class Poller:
@@ -41,16 +45,24 @@ class Poller:
 
     async def keep_polling(self, wait: Callable[[], int]) -> None:
         more = True  # the first poll does not wait, so the feed's state shows at once
+        reading = Subscription(self.current.id, cursor=self.current.cursor)
         ahead: asyncio.Task[Answered | Failure] | None = None
         async with asyncio.TaskGroup() as group:
+            backlog = Backlog(self.accept, group)
             while True:
-                answer = await (ahead or self.read(self.current, 0 if more else wait(), _EXPIRY))
+                answer = await (ahead or self.read(reading, 0 if more else wait(), _EXPIRY))
                 ahead = None
-                if isinstance(answer, Answered) and _worth_reading_ahead(answer.page):
-                    following = Subscription(self.current.id, cursor=answer.page.cursor)
-                    ahead = group.create_task(self.read(following, 0, _EXPIRY), name="next page")
-                    await asyncio.sleep(0)  # ThreadPage works on that while this one is published
-                more = await self._handle(answer)
+                if isinstance(answer, Answered) and _is_of_backlog(answer.page):
+                    reading.cursor, more = answer.page.cursor, True
+                    if answer.page.size >= READ_AHEAD_EVENTS:
+                        ahead = group.create_task(self.read(reading, 0, _EXPIRY), name="next page")
+                        await asyncio.sleep(0)  # ThreadPage works on that while this is published
+                    self._report_running()
+                    backlog.add(answer.page)
+                else:
+                    backlog.flush()
+                    more = await self._handle(answer)
+                    reading.cursor = self.current.cursor
                 del answer  # or its page would stay in memory for the whole of the next poll
 
     async def _handle(self, answer: Answered | Failure) -> bool:
@@ -62,8 +74,7 @@ class Poller:
         if answer.early and not answer.page.size and not more:
             await self._give_way()
         else:
-            self._fruitless = 0
-            self._context.report(RUNNING)
+            self._report_running()
         return more
 
     def accept(self, page: Page) -> bool:
@@ -88,47 +99,63 @@ class Poller:
     async def read(
         self, subscription: Subscription, wait: int = 0, give_up_on: Collection[str] = ()
     ) -> Answered | Failure:
-        waits = iter([wait])  # only the first try waits: a probe takes no slot, and ends at once
-
-        def read() -> Awaitable[Answered | Failure]:
-            assert subscription.id is not None
-            return self._client.read(
-                subscription.id, subscription.cursor, next(waits, 0), held=self._reservation
-            )
-
-        answer, publisher = await self.persist(read, give_up_on), self._publisher
-        if isinstance(answer, Answered):
-            self.answered_at = time.time()
-            if publisher.token_replaced:
-                publisher.accept_token()
-            if not publisher.takes(answer.page.events):
-                await publisher.refresh_limit()
+        """Only the first try waits: a probe takes no slot, and ends at once."""
+        answer = await self._read_once(subscription, wait)
+        if isinstance(answer, Failure):
+            return await self._retry(answer, partial(self._read_once, subscription, 0), give_up_on)
         return answer
 
     async def persist(
         self, call: Callable[[], Awaitable[T | Failure]], give_up_on: Collection[str] = ()
     ) -> T | Failure:
         """Call until it succeeds or fails with one of these codes, showing each failure."""
-        context, failures, failing_since = self._context, 0, 0.0
+        return await self._retry(await call(), call, give_up_on)
+
+    async def _read_once(self, subscription: Subscription, wait: int) -> Answered | Failure:
+        writer, publisher = self._context.writer, self._publisher
         if self._reserved:
-            await context.writer.flush()
+            await writer.flush()
             await self._reservation.aclose()
-            self._reserved = False
-        while True:
-            await context.writer.room(context.id)
-            result = await call()
-            self._reserved = isinstance(result, Answered) and _is_large(result.page)
-            if not self._reserved:
-                await self._reservation.aclose()
-            if not isinstance(result, Failure) or result.code in give_up_on:
-                return result
-            failures, failing_since = failures + 1, failing_since or time.monotonic()
+        await writer.room(self._context.id)
+        assert subscription.id is not None
+        answer = await self._client.read(
+            subscription.id, subscription.cursor, wait, held=self._reservation
+        )
+        self._reserved = isinstance(answer, Answered) and _is_large(answer.page)
+        if not self._reserved:
+            await self._reservation.aclose()
+        if isinstance(answer, Answered):
+            self.answered_at = time.time()
+            if publisher.token_replaced:
+                publisher.accept_token()
+            if answer.page.length > publisher.largest_event and not publisher.takes(
+                answer.page.events
+            ):
+                await publisher.refresh_limit()
+        return answer
+
+    async def _retry(
+        self,
+        result: T | Failure,
+        call: Callable[[], Awaitable[T | Failure]],
+        give_up_on: Collection[str],
+    ) -> T | Failure:
+        context, failures, failing_since = self._context, 0, time.monotonic()
+        while isinstance(result, Failure) and result.code not in give_up_on:
+            failures += 1
             replaced = self._publisher.token_replaced
             condition = conditions.condition_of(result, context.id.name, replaced)
             if time.monotonic() - failing_since > LASTING_SECONDS:
                 condition = conditions.lasting(condition)
             context.report(condition)
             await asyncio.sleep(conditions.pause_after(result, failures))
+            result = await call()
+        return result
+
+    def _report_running(self) -> None:
+        self._fruitless = 0
+        if self._context.condition is not RUNNING:
+            self._context.report(RUNNING)
 
     async def _resync(self, cursor: str | None) -> None:
         if cursor:
@@ -155,10 +182,8 @@ class Poller:
 
 
 def _is_large(page: Page) -> bool:
-    """The bound on the commit queue covers the others."""
-    return page.length > 2**20
+    return page.length > LARGE_PAGE_BYTES
 
 
-def _worth_reading_ahead(page: Page) -> bool:
-    """Under 50 events, prefetching costs more than it saves. A large page goes alone."""
-    return page.has_more and page.size >= 50 and not _is_large(page)
+def _is_of_backlog(page: Page) -> bool:
+    return page.has_more and page.size > 0 and page.length <= LARGE_PAGE_BYTES

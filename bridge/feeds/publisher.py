@@ -77,6 +77,10 @@ class Publisher:
     def repeat_window_bytes(self) -> int:
         return self._repeats.stored_bytes
 
+    @property
+    def largest_event(self) -> int:
+        return self._appender.largest_event
+
     def save(self) -> None:
         self._queue(Commit(state=self._identity()))
 
@@ -94,7 +98,7 @@ class Publisher:
         fit, too_large = self._appender.sort_out(events)
         fresh, remembered = self._repeats.admit(fit, time.time())
         dead = [*unusable, *too_large]
-        count = partial(self._count, len(fresh), len(fit) - len(fresh), dead)
+        count = partial(self._count, len(fresh.ids), len(fit.ids) - len(fresh.ids), dead)
         self._queue(Commit(state=remembered, then=count, unhurried=has_more), fresh, dead)
 
     def publish_own(self, events: Sequence[Event], changes: Mapping[str, bytes | None]) -> None:

@@ -95,6 +95,7 @@ class Repeats:
     ) -> None:
         self._prefix = prefix
         self._window = window
+        self._full_size = min(FULL_CHUNK, window.ids)
         # Each group but the last is one chunk. The last has the small chunks that are to be merged.
         self._groups: list[list[_Chunk]] = [[]]
         self._first_tag = 0  # tags count the groups
@@ -132,9 +133,9 @@ class Repeats:
         ]
         start = 0
         while start < len(fresh):
-            if self._open_size == FULL_CHUNK:
+            if self._open_size >= self._full_size:
                 self._close_group(changes)
-            some = fresh[start : start + FULL_CHUNK - self._open_size]
+            some = fresh[start : start + self._full_size - self._open_size]
             index.add(some, (self._first_tag + len(self._groups) - 1) % _TAGS)
             self._append(some, int(now + 1), changes)
             start += len(some)
@@ -154,7 +155,7 @@ class Repeats:
         """Of the stored ones, which format 1 never merged."""
         changes: Changes = {}
         for chunk in sorted(self._unread, key=lambda chunk: chunk.number):
-            if self._open_size and self._open_size + chunk.size > FULL_CHUNK:
+            if self._open_size and self._open_size + chunk.size > self._full_size:
                 self._close_group(changes)
             self._groups[-1].append(chunk)
             self._open_size += chunk.size
