@@ -86,6 +86,8 @@ class FeedTask:
         walk = self._publisher.state.walk if self._publisher else None
         if walk and walk.error and reported is RUNNING:
             return conditions.snapshot_stopped(self._feed.name, walk.error)
+        if self._snapshots and reported is RUNNING and (stuck := self._snapshots.condition()):
+            return stuck
         if reported is RUNNING and (throttle := self._context.writer.throttle):
             return conditions.throttled(throttle.cause)
         return (

@@ -12,12 +12,11 @@ from typing import NamedTuple
 import structlog
 
 from bridge.runtime.committer import Committer
-from bridge.runtime.state import SHARD, States
+from bridge.runtime.state import SHARD, STORE, States
 from bridge.store.seam import Store
 from bridge.task import CLAIMS, COPIED, LOST, Commit, TaskId
 
 KEEP_SECONDS = 120.0  # after a shard has gone to another replica, which may hand it back
-_STORE = "store"  # the ID of the state topic in which the shard was last opened
 _RECOVERED = "recovered"
 
 log = structlog.get_logger()
@@ -85,13 +84,13 @@ class Recovery:
         if _RECOVERED not in state:
             lost |= feeds & self._lost_feeds
         with committer.together():
-            if state.get(_STORE, store_id.encode()) != store_id.encode():
+            if state.get(STORE, store_id.encode()) != store_id.encode():
                 for task in feeds - lost:
                     if CLAIMS not in committer.state_of(task):
                         committer.queue(task, Commit(state={COPIED: b"1"}))
             for task in lost:
                 committer.queue(task, Commit(state={LOST: b"1"}))
-            changes: dict[str, bytes | None] = {_STORE: store_id.encode()}
+            changes: dict[str, bytes | None] = {STORE: store_id.encode()}
             committer.queue(SHARD, Commit(state=changes | ({_RECOVERED: b"1"} if lost else {})))
         for task, stored in restored.items():
             committer.queue(task, Commit(state={**stored}))

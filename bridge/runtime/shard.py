@@ -15,7 +15,7 @@ from bridge.runtime.executor import Executor
 from bridge.runtime.plans import Plan
 from bridge.runtime.recovery import Recovery
 from bridge.runtime.reporter import Reporter, pause_between_reports
-from bridge.runtime.state import SHARD, NewerFormat, format_stamp, read_shard
+from bridge.runtime.state import CLOSED, SHARD, Closed, NewerFormat, format_stamp, read_shard
 from bridge.runtime.status import TaskStatus
 from bridge.runtime.task_set import ReplicaServices, TaskSet
 from bridge.runtime.worker import store_unavailable
@@ -112,6 +112,8 @@ class ShardRunner:
         partition = Partition(services.topics.state, self._number)
         async with store.open_shard(self._number) as shard:
             states = await read_shard(store.log, partition)
+            if reason := states.get(SHARD, {}).get(CLOSED):
+                raise Closed(reason.decode())
             store_id = (await store.topic_ids([partition.topic])).get(partition.topic, "")  # type: ignore[attr-defined,unused-ignore]
             if SHARD not in states or store_id != (await store.topic(partition.topic)).id:
                 await self._prepare()  # another replica may have begun the state anew

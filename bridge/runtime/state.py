@@ -19,12 +19,18 @@ FORMAT_VERSION = 2
 SHARD = TaskId("shard", "self")
 _FORMAT = "format"
 _OPENED = "opened"
+STORE = "store"  # of a shard: the ID of the state topic in which it was last opened
+CLOSED = "closed"  # of a shard: why no gateway may run on this store
 
 States = dict[TaskId, dict[str, bytes]]
 
 
 class NewerFormat(Refused):
     pass
+
+
+class Closed(NewerFormat):
+    """Like a newer format, it ends the process."""
 
 
 def to_record(task: TaskId, key: str, value: bytes | None) -> Record:

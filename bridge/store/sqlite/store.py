@@ -91,6 +91,9 @@ class SqliteStore:
         created_at, _ = await self._database.run(_birth)
         return dict.fromkeys(self._created.intersection(names), repr(created_at))
 
+    async def is_in_use(self) -> bool:
+        return False  # the lock has decided it
+
     async def erase(self, unwanted: Callable[[str, Entry], bool]) -> bool:
         def rebuild(db: sqlite3.Connection) -> None:
             db.commit()
