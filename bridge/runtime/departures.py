@@ -14,6 +14,7 @@ import structlog
 
 from bridge.commands import Home, TaskId
 from bridge.concurrency import within
+from bridge.outlets.mirror import holds_notes
 from bridge.runtime.state import States, read_shard, read_states
 from bridge.runtime.task_set import ReplicaServices
 from bridge.store.seam import Partition, StoreError
@@ -27,8 +28,9 @@ log = structlog.get_logger()
 
 
 class Remains(NamedTuple):
+    shard: int
     backlog: int
-    holds_notes: bool = False
+    holds_notes: bool
 
 
 class Departures:
@@ -86,14 +88,14 @@ class Departures:
                 partition = Partition(services.topics.state, shard)
                 states = await read_shard(services.store.log, partition)
                 for task in left:
-                    self._note(task, await _remains(services, states, task))
+                    self._note(task, await _remains(services, states, Home(task, shard)))
             for home in homes:
                 self._due[home] = [each for each in self._due[home] if each > now]
                 if not self._due[home]:
                     del self._due[home]
 
     def _note(self, task: TaskId, remains: Remains) -> None:
-        if not any(remains):
+        if not (remains.backlog or remains.holds_notes):
             self.remains.pop(task, None)
         elif self._has_left(task):
             if task not in self.remains:
@@ -101,9 +103,9 @@ class Departures:
             self.remains[task] = remains
 
 
-async def _remains(services: ReplicaServices, states: States, task: TaskId) -> Remains:
+async def _remains(services: ReplicaServices, states: States, home: Home) -> Remains:
     from bridge.delivery.state import load, load_parked
 
-    state = states.get(task, {})
+    state = states.get(home.task, {})
     owed = sum(len(each.owed) for each in load(state, "now", 0).positions)
-    return Remains(owed + len(list(load_parked(state))))
+    return Remains(home.shard, owed + len(list(load_parked(state))), holds_notes(state))

@@ -10,6 +10,7 @@ import structlog
 
 from bridge import commands, delivery, feeds
 from bridge.commands import Command, Outcome, Result, done, refused, to_record
+from bridge.outlets.mirror import remove_notes
 from bridge.runtime import moves
 from bridge.runtime.committer import Committer
 from bridge.runtime.state import SHARD
@@ -93,7 +94,7 @@ class Executor:
                 store, topic = services.store, services.topics.state
                 return await moves.prepare(command, action, self._committer, store.log, topic)
             case commands.Forget():
-                return self._forget(task_id)
+                return self._forget(task_id, await self._remove_notes(task_id))
             case commands.Pause() if MOVING in self._committer.state_of(task_id):
                 return refused(f"{task_id.name} is being moved. Pause it once it has arrived.")
             case commands.Pause():
@@ -118,10 +119,24 @@ class Executor:
 
         return discard
 
-    def _forget(self, task: TaskId) -> commands.Effect:
+    async def _remove_notes(self, task: TaskId) -> int:
+        """None, unless the task is a mirror."""
+        services = self._services
+        return await remove_notes(
+            services.store,
+            services.topics,
+            services.contents,
+            self._committer,
+            task,
+            services.rename_guard.is_configured,
+        )
+
+    def _forget(self, task: TaskId, notes: int) -> commands.Effect:
         state = self._committer.state_of(task)
         remains = (feeds if task.kind == "feed" else delivery).remains_of(state)
         message = f"{task.name} is forgotten. Whenever it is configured, it starts as a new one."
+        if notes:
+            message += f" Mirrored notes deleted: {notes:,}."
         return self._setting(task, dict.fromkeys(state) | remains, done(message))
 
     def _setting(
