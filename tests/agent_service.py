@@ -50,6 +50,7 @@ class AgentService:
         self.outage = None  # a status for every call
         self.waits_refused = False
         self.hasty = None  # the `changed` with which every wait is answered at once
+        self.restless = False  # each of those answers raises the revision
         self.refusal = None  # a response to every submission
         self.lose_answers = self.limit = 0.0  # chances
         self.on_accept = lambda request: None
@@ -118,6 +119,7 @@ class AgentService:
             return web.Response(status=400)
         if self.hasty is not None:
             self.waits[request.id] += 1
+            request.revision += self.restless
             return web.json_response({"changed": self.hasty, "cursor": asked["cursor"]})
         if self._waiting >= 4:
             self.over_capacity += 1

@@ -329,14 +329,14 @@ async def test_it_keeps_its_sequence_when_forgotten_and_its_shard_when_moved(kaf
         await gateway.in_state("running", endpoint=name)
 
 
-@pytest.mark.parametrize("changed", [False, True])
-async def test_waits_that_are_answered_at_once_are_backed_off(rig, agents, changed):
-    agents.hasty = changed
+@pytest.mark.parametrize(("changed", "restless"), [(False, False), (True, False), (True, True)])
+async def test_waits_that_are_answered_at_once_are_backed_off(rig, agents, changed, restless):
+    agents.hasty, agents.restless = changed, restless
     async with rig.running(endpoints={"triage": agents.endpoint()}):
         rig.account.emit()
         request = await the_request(agents)
         started = time.monotonic()
-        await until(lambda: agents.waits[request.id] >= 4)
+        await until(lambda: agents.waits[request.id] >= (15 if restless else 4))
         assert time.monotonic() - started > 0.8  # a busy machine only makes it longer
         request.change("settled", "responded", ["Done"])
         agents.hasty = None

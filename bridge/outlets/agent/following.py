@@ -18,7 +18,8 @@ from bridge.task import Context
 
 LONGEST_WAIT = 30
 SHARED_WAIT = 10  # at most, once every slot is taken
-EARLY_SHARE = 0.5  # of a wait's time. A service that answers sooner with no news is not waiting
+EARLY_SHARE = 0.5  # of a wait's time: an answer that comes sooner is early
+QUICK_REVISIONS = 10  # in a row, after which a request is read about twice a second
 RETRY = Backoff(first=0.5, longest=30.0)
 POLL_SECONDS = 15.0  # for a request whose wait cursor was refused
 MOST_PAGES = 100
@@ -40,6 +41,22 @@ class Waits:
         if self.requests < self._slots:
             return LONGEST_WAIT
         return max(1, min(SHARED_WAIT, LONGEST_WAIT * self._slots // self.requests))
+
+
+class _Pace:
+    """Slows the waits for one request while the service keeps answering them early."""
+
+    def __init__(self) -> None:
+        self.early = 0  # waits in a row
+        self.fruitless = 0  # the last of those, since the last new revision
+
+    def count(self, *, was_early: bool) -> None:
+        self.early, self.fruitless = (self.early + 1, self.fruitless + 1) if was_early else (0, 0)
+
+    def pause(self) -> float:
+        if self.fruitless > 1:
+            return RETRY.after(self.fruitless - 1)
+        return RETRY.after(1) if self.early > QUICK_REVISIONS else 0.0
 
 
 class Following:
@@ -93,7 +110,7 @@ class Following:
 
     async def _until_the_end(self, request: Request) -> None:
         waits, changed = self._waits, True  # it may have changed while nobody followed it
-        fruitless = 0  # waits in a row that ended early, and brought no new revision
+        pace = _Pace()
         while True:
             if changed or self._overdue(request) > 0:
                 known = request.revision
@@ -101,18 +118,19 @@ class Following:
                     await self._may_call()
                     if await self._look(request):
                         return
-                fruitless = fruitless if request.revision == known else 0
+                if request.revision != known:
+                    pace.fruitless = 0
             if request.cursor is None:
                 await asyncio.sleep(POLL_SECONDS)
                 continue
             async with waits.turn:
                 seconds = waits.seconds()
-                if fruitless > 1:  # in the slot, so that more requests make no more calls
-                    await asyncio.sleep(min(RETRY.after(fruitless - 1), seconds))
+                if pause := pace.pause():  # in the slot, so that more requests make no more calls
+                    await asyncio.sleep(min(pause, seconds))
                 await self._may_call()
                 early_until = time.monotonic() + EARLY_SHARE * seconds
                 changed = await self._wait(request, request.cursor, seconds)
-                fruitless = fruitless + 1 if time.monotonic() < early_until else 0
+                pace.count(was_early=time.monotonic() < early_until)
 
     async def _may_call(self) -> None:
         while (left := self._waits.held_until - time.monotonic()) > 0:
