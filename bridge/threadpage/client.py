@@ -166,11 +166,12 @@ class Client:
                 if not download.was_cut_short:
                     break
                 await download.start_again()
-            if held:
+            if held and download.reservation:
                 held.push_async_exit(download.reservation.pop_all())
             return result
         finally:
-            await download.reservation.aclose()
+            if download.reservation:
+                await download.reservation.aclose()
 
     async def _attempt(
         self,

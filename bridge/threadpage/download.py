@@ -17,7 +17,7 @@ class Download:
     """
 
     def __init__(self, budget: ByteBudget, largest: int) -> None:
-        self.reservation = AsyncExitStack()
+        self.reservation: AsyncExitStack | None = None
         self.was_cut_short = False
         self._budget = budget
         self._largest = largest
@@ -28,6 +28,7 @@ class Download:
             raise self._too_large()
         limit = length or self._assumed
         memory = self._budget.reserve(limit * MEMORY_PER_BYTE)
+        self.reservation = AsyncExitStack()
         await self.reservation.enter_async_context(memory)
         return limit
 
@@ -40,7 +41,8 @@ class Download:
         raise HttpError("the answer broke off, or is not valid HTTP")
 
     async def start_again(self) -> None:
-        await self.reservation.aclose()
+        if self.reservation:
+            await self.reservation.aclose()
         self.was_cut_short, self._assumed = False, self._largest
 
     def _too_large(self) -> ValueError:
