@@ -14,6 +14,8 @@ from bridge.events import Record
 from bridge.http import Pools
 from bridge.log.content import ContentIndex
 from bridge.log.dead_letters import LetterIndex
+from bridge.log.follower import Follower
+from bridge.log.history import History
 from bridge.metrics import Metrics
 from bridge.store.seam import Partition, Store, Throttle
 from bridge.topics import OwnTopics
@@ -182,6 +184,8 @@ class Context:
     rename_guard: RenameGuard
     letters: LetterIndex
     contents: ContentIndex
+    follower: Follower
+    history: History
     budget: ByteBudget
     pools: Pools
     common: Common

@@ -226,8 +226,9 @@ def impatient(monkeypatch):
     for name in "feeds.conditions.PROBE", "feeds.conditions.RETRY", "runtime.worker.RECHECK":
         monkeypatch.setattr(f"bridge.{name}", Backoff(0.02, 0.1))
     monkeypatch.setattr("bridge.delivery.breaker.PROBE", Backoff(0.02, 0.1))
-    monkeypatch.setattr("bridge.delivery.task.CHECKPOINT_SECONDS", 0.02)
-    monkeypatch.setattr("bridge.delivery.task.COUNT_SECONDS", 0.05)
+    monkeypatch.setattr("bridge.delivery.shard_checkpoints.CHECKPOINT_SECONDS", 0.02)
+    monkeypatch.setattr("bridge.delivery.shard_checkpoints.WATERMARK_SECONDS", 0.5)
+    monkeypatch.setattr("bridge.delivery.reading.COUNT_SECONDS", 0.1)
     monkeypatch.setattr("bridge.feeds.handover.OVERLAP_SECONDS", 0.0)
     monkeypatch.setattr("bridge.runtime.rename_guard.FRESH_SECONDS", 0.0)
 

@@ -59,10 +59,10 @@ def test_an_event_with_an_odd_value_is_still_judged(odd):
         pytest.param(b"[" * 100_000, "a", id="deep"),
     ],
 )
-def test_an_event_that_cannot_be_judged_is_taken_with_one_warning(body, expression):
+def test_an_event_that_cannot_be_judged_is_left_out_with_one_warning(body, expression):
     selected = Filter(Selection(filter=expression))
     with capture_logs() as logs:
-        assert selected.takes(message(body))
-        assert selected.takes(message(body))
+        assert not selected.takes(message(body))
+        assert not selected.takes(message(body))
     assert len(logs) == 1
     assert "private" not in str(logs)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -19,8 +18,9 @@ if TYPE_CHECKING:
     from bridge.cli.demo_receiver import Receiver
     from bridge.config import Config
     from bridge.delivery import Attempt
+    from bridge.events import Message
+    from bridge.log.follower import EventStream
     from bridge.simulator import Account, Simulator, Subscription
-    from bridge.store.seam import Entry
 
 FEED = "demo"
 REPEATS = 0.3
@@ -59,9 +59,9 @@ async def _demo(
     settings: dict[str, object], rate: float, seconds: float | None, stop: asyncio.Event
 ) -> Tally:
     from bridge.cli.demo_receiver import Receiver
-    from bridge.cli.follower import Follower
     from bridge.cli.service import serve
     from bridge.concurrency import race
+    from bridge.log.follower import EventStream, Follower
     from bridge.simulator import Limits, Simulator
     from bridge.store import open_log
 
@@ -90,15 +90,20 @@ async def _demo(
         show, finished = _Show(simulator, subscription, receiver), asyncio.Event()
 
         async with open_log(config) as log:
-            follower = Follower(log, [config.feeds[FEED].topic], show.receive)
+            follower = Follower(log, config.own_topics)
+            stream = EventStream(follower, [config.feeds[FEED].topic], None)
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(serve(config, finished, _show_attempt), name="gateway")
-                tasks.create_task(race(follower.follow(), finished.wait()), name="reader")
+                following = tasks.create_task(follower.run(), name="follower")
+                serving = tasks.create_task(serve(config, finished, _show_attempt), name="gateway")
+                reading = race(show.receive(stream, follow=True), finished.wait())
+                tasks.create_task(reading, name="reader")
                 await race(show.send(token.account, rate, seconds), stop.wait())
                 await show.wait_for_the_rest()
                 finished.set()
-            if subscription.started:
-                await follower.catch_up()  # a double could be in the gateway's last commit
+                await asyncio.wait([serving])
+                if subscription.started:  # a double could be in the gateway's last commit
+                    await show.receive(stream, follow=False)
+                following.cancel()
         return Tally.of(subscription.ledger, show.received, receiver)
 
 
@@ -124,9 +129,10 @@ class _Show:
             async with asyncio.timeout(seconds):
                 await steady_traffic(account, rate)
 
-    async def receive(self, entries: Sequence[Entry]) -> None:
-        self.received.update(entry.key.decode() for entry in entries)
-        click.echo("".join(map(_line, entries)), nl=False)
+    async def receive(self, stream: EventStream, *, follow: bool) -> None:
+        async for batch in stream.batches(follow=follow):
+            self.received.update(message.id for message in batch)
+            click.echo("".join(map(_line, batch)), nl=False)
 
     async def wait_for_the_rest(self) -> None:
         """Until every event is in at both ends, and the gateway has fetched the last repeats."""
@@ -167,9 +173,8 @@ def _introduction(config: Config, rate: float, limited: bool) -> str:
     )
 
 
-def _line(entry: Entry) -> str:
-    headers = {name: value.decode() for name, value in entry.headers}
-    return f"{int(headers['ce_sequence']):>6}  {headers['ce_type']:<14}  {headers['ce_id']}\n"
+def _line(message: Message) -> str:
+    return f"{int(message.sequence or 0):>6}  {message.type:<14}  {message.id}\n"
 
 
 def _show_attempt(attempt: Attempt) -> None:

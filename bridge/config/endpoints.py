@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, PlainValidator, SecretStr
+from pydantic import Field, PlainValidator, SecretStr, TypeAdapter, ValidationError
 
 from bridge.config.network import Proxy, Tls
 from bridge.config.section import Derived
@@ -12,6 +12,17 @@ from bridge.config.values import Count, Duration, Durations, Network
 from bridge.outlet_table import CONFIGURED_KINDS, load_outlet
 
 RETRY_SCHEDULE = (1.0, 5.0, 30.0, 120.0, 600.0, 1_800.0, 7_200.0, 18_000.0, 36_000.0, 36_000.0)
+
+_FIXED_CONCURRENCY: TypeAdapter[int] = TypeAdapter(Annotated[Count, Field(le=1_000)])
+
+
+def _concurrency(value: object) -> int | Literal["auto"]:
+    if isinstance(value, str) and value.strip().lower() == "auto":
+        return "auto"
+    try:
+        return _FIXED_CONCURRENCY.validate_python(value)
+    except ValidationError:
+        raise ValueError("write auto, or a whole number from 1 to 1,000") from None
 
 
 class EndpointSettings(Selection):
@@ -22,7 +33,7 @@ class EndpointSettings(Selection):
     kind: str = "webhook"
     start: Literal["now", "earliest"] = "now"
     ordering: Literal["subject", "feed", "none"] = "subject"
-    concurrency: Annotated[Count, Field(le=1_000)] = 16
+    concurrency: Annotated[int | Literal["auto"], PlainValidator(_concurrency)] = "auto"
     timeout: Duration = 15.0
     rate_limit: Annotated[float, Field(ge=0.001, allow_inf_nan=False)] | None = None
     retry_schedule: Annotated[Durations, Field(max_length=100)] = RETRY_SCHEDULE

@@ -53,6 +53,9 @@ class EndpointKind(Protocol):
         """Where it knows better than "down"."""
         return None
 
+    def acknowledge(self) -> None:
+        """An operator has seen its condition, and run `endpoints retry` or `resume`."""
+
     def figures(self) -> dict[str, float]:
         return {}
 

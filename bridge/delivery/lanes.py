@@ -4,38 +4,50 @@ import heapq
 import itertools
 import math
 from collections import deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Set
 
 from bridge.delivery.delivery import Delivery
 
 
 class Lanes:
-    """The first of a lane is ready, waiting for its time, or taken."""
+    """The first of a lane is ready, waiting for its time, or in flight. The rest follow it."""
 
     def __init__(self) -> None:
-        self._lanes: dict[Hashable, deque[Delivery]] = {}
-        self._ready: deque[Delivery] = deque()
+        self.ready: deque[Delivery] = deque()
+        self._lasts: dict[str, Delivery] = {}
         self._waiting: list[tuple[float, int, Delivery]] = []
         self._tie = itertools.count()
 
-    def add(self, delivery: Delivery) -> Delivery:
-        """Returns the first of its lane."""
-        if lane := self._lanes.get(delivery.lane):
-            lane.append(delivery)
-            return lane[0]
-        self._lanes[delivery.lane] = deque((delivery,))
-        self._offer(delivery)
-        return delivery
+    @property
+    def names(self) -> Set[str]:
+        return self._lasts.keys()
 
-    def take(self, now: float, newest: bool = False) -> Delivery | None:
-        while self._waiting and self._waiting[0][0] <= now:
-            self._ready.appendleft(heapq.heappop(self._waiting)[2])
-        if not self._ready:
+    def last_of(self, lane: str | None) -> Delivery | None:
+        return self._lasts.get(lane) if lane else None
+
+    def add(self, delivery: Delivery) -> None:
+        if lane := delivery.lane:
+            last, self._lasts[lane] = self._lasts.get(lane), delivery
+            if last:
+                last.next = delivery
+                return
+        if not delivery.is_in_flight:
+            self._offer(delivery)
+
+    def take(self, now: float) -> Delivery | None:
+        if self._waiting:
+            self._promote_due(now)
+        return self.ready.popleft() if self.ready else None
+
+    def take_newest(self, now: float, preferred: Callable[[Delivery], bool]) -> Delivery | None:
+        self._promote_due(now)
+        if not self.ready:
             return None
-        return self._ready.pop() if newest else self._ready.popleft()
+        self.ready.remove(newest := next(filter(preferred, reversed(self.ready)), self.ready[-1]))
+        return newest
 
     def ready_at(self) -> float:
-        if self._ready:
+        if self.ready:
             return 0.0
         return self._waiting[0][0] if self._waiting else math.inf
 
@@ -44,24 +56,27 @@ class Lanes:
         if taken.due:
             self._offer(taken)
         else:
-            self._ready.appendleft(taken)
+            self.ready.appendleft(taken)
 
     def remove(self, taken: Delivery) -> None:
-        lane = self._lanes[taken.lane]
-        lane.popleft()
-        if lane:
-            self._offer(lane[0])
-        else:
-            del self._lanes[taken.lane]
+        if taken.next:
+            self._offer(taken.next)
+        elif taken.lane:
+            del self._lasts[taken.lane]
 
-    def of(self, delivery: Delivery) -> Sequence[Delivery]:
-        return self._lanes[delivery.lane]
-
-    def firsts(self) -> Iterator[Delivery]:
-        return (lane[0] for lane in self._lanes.values())
+    def remove_untaken(self, firsts: Set[Delivery]) -> None:
+        self.ready = deque(each for each in self.ready if each not in firsts)
+        self._waiting = [each for each in self._waiting if each[2] not in firsts]
+        heapq.heapify(self._waiting)
+        for each in firsts:
+            self.remove(each)
 
     def _offer(self, first: Delivery) -> None:
         if first.due:
             heapq.heappush(self._waiting, (first.due, next(self._tie), first))
         else:
-            self._ready.append(first)
+            self.ready.append(first)
+
+    def _promote_due(self, now: float) -> None:
+        while self._waiting and self._waiting[0][0] <= now:
+            self.ready.appendleft(heapq.heappop(self._waiting)[2])

@@ -1,28 +1,35 @@
 """What an endpoint sends when. A message is owed until it is delivered or dead, and never lost.
 
-It is owed from the window, a bounded stretch of the log, until it spends an attempt. Then it and
-the rest of its lane are parked, so that the position can move on. Plain rules, handed the time.
+It is owed from the *window*, a bounded part of the log in memory, until it fails by its own fault.
+Then it and the rest of its lane are *parked* in the stored state, so that the position can move on.
+Plain rules that are handed the time.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from http import HTTPStatus
+from itertools import islice
 from typing import assert_never
 
-from bridge import config
 from bridge.backoff import jittered
-from bridge.delivery.breaker import MANY, Breaker
-from bridge.delivery.delivery import Delivery, RecordAddress
+from bridge.config import EndpointSettings
+from bridge.config.customers import MOST_CONCURRENCY
+from bridge.delivery.breaker import MANY, Blame, Breaker, wait_asked_by
+from bridge.delivery.concurrency_limit import MOST, ConcurrencyLimit
+from bridge.delivery.delivery import Delivery, shape_of
 from bridge.delivery.kind import Answer
 from bridge.delivery.lanes import Lanes
-from bridge.events import Message
+from bridge.events import CONTENT_PREFIX, Message
 from bridge.log.dead_letters import SpentAttempt
+from bridge.log.follower import MESSAGE_BYTES, Logged
+from bridge.store.seam import Partition
 
-WINDOW_EVENTS = 512  # or four times the concurrency, if that is more
+WINDOW_EVENTS = 512  # or four times the concurrency limit, if that is more
 WINDOW_BYTES = 8 * 2**20
 PARKED_EVENTS = 10_000
 PARKED_BYTES = 32 * 2**20
+_GIVEN_UP_AT_ONCE = 50  # one part in this many of the parked events, to make room
 
 
 @dataclass
@@ -35,62 +42,112 @@ class Changes:
 
 
 class DeliveryQueue:
-    def __init__(
-        self,
-        endpoint: config.EndpointSettings,
-        parked: Iterable[Delivery] = (),
-        one_lane: bool = False,
-    ) -> None:
-        self.window: dict[RecordAddress, Delivery] = {}
-        self.window_size = max(WINDOW_EVENTS, 4 * endpoint.concurrency)
+    def __init__(self, endpoint: EndpointSettings, parked: Iterable[Delivery] = ()) -> None:
+        self.window: dict[Delivery, None] = {}  # in the order read
         self.parked: dict[int, Delivery] = {}
-        self.in_flight = 0
+        self.failing: dict[object, Delivery] = {}  # firsts of lanes, by lane, the oldest first
+        self.ahead: Delivery | None = None  # a probe from beyond the window: see `lookahead`
+        self.window_bytes = self.parked_bytes = self.in_flight = 0
+        self.most_parked_bytes = math.inf  # its share of what the replica may park
         self.gone = self.paused = False
         self.breaker = Breaker()
-        self._endpoint = endpoint
-        self._one_lane = one_lane
-        self._lanes = Lanes()
-        self._window_bytes = self._parked_bytes = 0
+        self.limit = ConcurrencyLimit(
+            endpoint.concurrency, MOST_CONCURRENCY if endpoint.customer else MOST
+        )
+        self.lanes = Lanes()
+        self._ordering = endpoint.ordering
+        self._schedule = endpoint.retry_schedule
         self._next_number = 0
         self._interval = 1 / endpoint.rate_limit if endpoint.rate_limit else 0.0
         self._paced_until = 0.0
         self._changes = Changes()
         for delivery in parked:
             assert delivery.number is not None
-            self._next_number = delivery.number
-            self._line_up(delivery)
+            self._next_number, delivery.lane = delivery.number, self.lane_of(delivery.message)
+            self.lanes.add(delivery)
             self._park(delivery)
+            if delivery.spent or delivery.due:
+                self.failing[delivery.lane or delivery] = delivery
         self._changes = Changes()
 
-    def has_room(self) -> bool:
-        if self.parked and self.at_parked_limit():
-            return False
-        if len(self.window) < self.window_size and self._window_bytes < WINDOW_BYTES:
-            return True
-        return self._look_further()
+    # Taking events in
+
+    def lane_of(self, message: Message) -> str | None:
+        if self._ordering == "subject":
+            return message.subject
+        return message.source if self._ordering == "feed" else None
+
+    def window_size(self) -> int:
+        return max(WINDOW_EVENTS, 4 * self.limit.value)
+
+    def free_places(self) -> int:
+        if self.at_parked_limit() or (self.ahead and self.ahead.is_in_flight):
+            return 0
+        return self.window_size() - len(self.window) if self.window_bytes < WINDOW_BYTES else 0
 
     def at_parked_limit(self) -> bool:
-        return len(self.parked) >= PARKED_EVENTS or self._parked_bytes >= PARKED_BYTES
+        return len(self.parked) >= PARKED_EVENTS or self.parked_bytes >= min(
+            PARKED_BYTES, self.most_parked_bytes
+        )
 
-    def admit(self, message: Message, place: RecordAddress | None) -> None:
-        """A message with no place in the log is parked at once."""
-        delivery = Delivery(message)
-        first = self._line_up(delivery)
-        if place is None or first.spent:
-            self._park_lane(delivery)
-        else:
-            delivery.place = place
-            self.window[place] = delivery
-            self._window_bytes += len(message.body)
+    def admit(self, partition: Partition, events: Sequence[Logged], allowance: float) -> int:
+        """Returns how many it took: it stops after `allowance` bytes, or at a limit of its own."""
+        window, failing, add, lane_of = self.window, self.failing, self.lanes.add, self.lane_of
+        most_bytes = min(WINDOW_BYTES, self.window_bytes + allowance)
+        self.ahead = None  # the window may reach it now
+        for count, (offset, message) in enumerate(events, 1):
+            delivery = Delivery(message, lane_of(message), partition, offset)
+            add(delivery)
+            window[delivery] = None
+            self.window_bytes += len(message.body) + MESSAGE_BYTES
+            if failing and delivery.lane in failing:
+                self._park(delivery)
+                if self.at_parked_limit():
+                    return count
+            elif self.window_bytes >= most_bytes:
+                return count
+        return len(events)
+
+    def admit_parked(self, message: Message) -> None:
+        """For a message that has no place in the log."""
+        delivery = Delivery(message, self.lane_of(message))
+        self._park_lane(delivery.lane)
+        self.lanes.add(delivery)
+        self._park(delivery)
+
+    def make_room(self, now: float) -> None:
+        """At the limit on parked events, give up the oldest that are proven to be at fault."""
+        if self.breaker.is_open or self._ordering == "feed" or not self.at_parked_limit():
+            return
+        oldest = islice(self.failing.values(), 1 + len(self.parked) // _GIVEN_UP_AT_ONCE)
+        proven = [
+            each
+            for each in oldest
+            if each.spent and not each.is_in_flight and self.breaker.is_proven(each.failure)
+        ]
+        self._give_up(proven, SpentAttempt(now, None, "too many events were waiting for a retry"))
+
+    def is_stuck(self) -> bool:
+        """Whether all that it holds may be bad, so that only an unread event can be delivered."""
+        breaker = self.breaker
+        if self.paused or self.gone or not (self.parked or self.window):
+            return False
+        if not breaker.is_open:
+            return self.at_parked_limit() and self._ordering != "feed"
+        few = len(self.lanes.ready) < MANY
+        return breaker.failed_probes > 0 and (few or bool(breaker.rejected_shapes))
+
+    # Sending
 
     def take(self, now: float) -> Delivery | None:
-        if now < self._opens_at():
+        if now < self._next_request_at():
             return None
-        # A probe is the newest lane, the least likely to be what made the endpoint look down.
-        delivery = self._lanes.take(now, newest=self.breaker.down)
+        delivery = self._probe(now) if self.breaker.is_open or self.ahead else self.lanes.take(now)
         if delivery:
-            delivery.due = 0.0
+            delivery.due, delivery.is_in_flight = 0.0, True
             self.in_flight += 1
+            if self.in_flight >= self.limit.value:
+                self.limit.was_reached = True
             self.breaker.sending(delivery)
             if self._interval:  # a timer that fires a little late does not slow the rate
                 self._paced_until = max(self._paced_until, now - 0.01) + self._interval
@@ -98,125 +155,190 @@ class DeliveryQueue:
 
     def ready_at(self) -> float:
         """When `take` next gives something, if nothing else happens."""
-        return max(self._opens_at(), self._lanes.ready_at())
+        has_probe = self.ahead and not self.ahead.is_in_flight
+        return max(self._next_request_at(), 0.0 if has_probe else self.lanes.ready_at())
 
-    def settle(self, delivery: Delivery, answer: Answer, now: float) -> None:
+    def settle(self, delivery: Delivery, answer: Answer, sent_at: float, now: float) -> None:
         self.in_flight -= 1
+        delivery.is_in_flight = False
         match answer.outcome:
             case "delivered":
+                self.limit.answered(sent_at, now)
                 self.breaker.succeeded(delivery)
                 self._release(delivery)
             case "gone":
                 self.gone = True
-                self.breaker.was_probe(delivery)
-                self._lanes.put_back(delivery)
+                self.breaker.ended_otherwise(delivery)
+                self._put_back(delivery)
             case "hopeless":
-                self.breaker.was_probe(delivery)
-                self._spend(delivery, answer, now)
+                self.breaker.ended_otherwise(delivery)
+                self._spend(delivery, answer, sent_at, now)
             case "rejected" | "unavailable":
-                if self.breaker.failed(delivery, answer, now):
-                    self._spend(delivery, answer, now)
-                else:
-                    self._lanes.put_back(delivery)
+                self._settle_failure(delivery, answer, sent_at, now)
             case _:
                 assert_never(answer.outcome)
 
+    # Changes from outside
+
     def park_window(self) -> None:
-        for delivery in list(self.window.values()):
+        for delivery in list(self.window):
             self._park(delivery)
 
-    # The next three leave the lanes as they are: only a checkpoint may follow them.
+    def shed_window(self) -> list[Delivery]:
+        """Drop what is not in flight, to be read again."""
+        shed = [each for each in self.window if not each.is_in_flight]
+        for delivery in shed:
+            self._leave_window(delivery)
+        self._line_up_again()
+        return shed
 
     def make_retries_due(self) -> int:
-        """Make every retry due. Returns how many there are."""
+        """Returns how many there are."""
         waiting = {number: each for number, each in self.parked.items() if each.due}
         for delivery in waiting.values():
             delivery.due = 0.0
         self._changes.parked |= waiting
+        self._line_up_again()
         return len(waiting)
 
-    def give_up(self, delivery: Delivery, now: float) -> None:
+    def skip(self, delivery: Delivery, now: float) -> None:
         delivery.spent += (SpentAttempt(now, None, "skipped by an operator"),)
         self._changes.dead.append(delivery)
         self._forget(delivery)
+        self._line_up_again()
 
-    def put_window_back(self) -> list[RecordAddress]:
-        places = list(self.window)
-        self.window.clear()
-        return places
+    def owed(self) -> Iterator[Delivery]:
+        yield from self.parked.values()
+        yield from self.window
 
-    def oldest(self) -> float | None:
-        return min((first.message.time for first in self._lanes.firsts()), default=None)
+    def oldest_time(self) -> float | None:
+        firsts = [*islice(self.parked.values(), 1), *islice(self.window, 1)]
+        return min((each.message.time for each in firsts), default=None)
 
     def collect_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
         return changes
 
-    def _opens_at(self) -> float:
-        if self.gone or self.paused or self.in_flight >= self._endpoint.concurrency:
+    def _next_request_at(self) -> float:
+        if self.in_flight >= self.limit.value or self.gone or self.paused:
             return math.inf
-        return max(self.breaker.opens_at(), self._paced_until)
+        breaker = self.breaker
+        at = breaker.next_request_at() if breaker.is_open else breaker.held_until
+        return at if at > self._paced_until else self._paced_until
 
-    def _line_up(self, delivery: Delivery) -> Delivery:
-        message, ordering = delivery.message, self._endpoint.ordering
-        key = message.source if ordering == "feed" else ordering == "subject" and message.subject
-        delivery.lane = key or object()
-        return self._lanes.add(delivery)
+    def _probe(self, now: float) -> Delivery | None:
+        """The event that is least like those that have failed. Unread ones get every other turn."""
+        breaker = self.breaker
+        ahead = self.ahead if self.ahead and not self.ahead.is_in_flight else None
+        if not breaker.is_open:
+            return ahead or self.lanes.take(now)
+        if ahead and breaker.failed_probes % 2:
+            return ahead
+        rejected = breaker.rejected_shapes
 
-    def _spend(self, delivery: Delivery, answer: Answer, now: float) -> None:
-        delivery.spent += (SpentAttempt(now, answer.status, answer.text),)
-        schedule = self._endpoint.retry_schedule
-        if len(delivery.spent) > len(schedule) or answer.outcome == "hopeless":
+        def is_unlike(each: Delivery) -> bool:
+            return not each.failure and shape_of(each.message) not in rejected
+
+        return self.lanes.take_newest(now, is_unlike) or ahead
+
+    def _settle_failure(
+        self, delivery: Delivery, answer: Answer, sent_at: float, now: float
+    ) -> None:
+        was_probing = self.breaker.failed_probes > 0
+        blame = self.breaker.failed(delivery, answer, now)
+        if blame is Blame.RECEIVER and answer.outcome == "unavailable" and not was_probing:
+            self.limit.refused(sent_at, now)
+        is_limited = answer.status == HTTPStatus.TOO_MANY_REQUESTS
+        if blame is Blame.EVENT and not is_limited and not delivery.is_ahead:
+            self._spend(delivery, answer, sent_at, now)
+            return
+        if wait := wait_asked_by(answer):
+            delivery.due = now + wait
+        if blame is Blame.EVENT and not delivery.is_ahead:
+            self._park_failing(delivery)  # a 429 never spends an attempt
+        else:
+            self._put_back(delivery)
+
+    def _spend(self, delivery: Delivery, answer: Answer, sent_at: float, now: float) -> None:
+        text = kept_text(delivery.message, answer)
+        delivery.spent += (SpentAttempt(now, answer.status, text, now - sent_at),)
+        if len(delivery.spent) > len(self._schedule) or answer.outcome == "hopeless":
             self._changes.dead.append(delivery)
             self._release(delivery)
-            return
-        delivery.due = now + jittered(schedule[len(delivery.spent) - 1])
-        self._lanes.put_back(delivery)
-        self._park_lane(delivery)
-        assert delivery.number is not None
-        self._changes.parked[delivery.number] = delivery
+        else:
+            delivery.due = now + jittered(self._schedule[len(delivery.spent) - 1])
+            self._park_failing(delivery)
 
-    def _look_further(self) -> bool:
-        """Park a full window that may hold nothing but poison, to find something to probe with."""
-        breaker = self.breaker
-        if self._one_lane or not breaker.confirmed_down:
-            return False
-        few_lanes = len({delivery.lane for delivery in self.window.values()}) < MANY
-        fits = len(self.parked) + len(self.window) < PARKED_EVENTS
-        fits &= self._parked_bytes + self._window_bytes < PARKED_BYTES
-        if not (fits and (few_lanes or breaker.rejected_probes >= MANY)):
-            return False
-        breaker.rejected_probes = 0
-        self.park_window()
-        return True
+    def _give_up(self, firsts: Sequence[Delivery], reason: SpentAttempt) -> None:
+        if firsts:
+            self.lanes.remove_untaken(set(firsts))
+        for delivery in firsts:
+            delivery.spent += (reason,)
+            self._changes.dead.append(delivery)
+            self._forget(delivery)
 
-    def _park_lane(self, member: Delivery) -> None:
+    def _put_back(self, delivery: Delivery) -> None:
+        if delivery.is_ahead:
+            self.ahead = None  # it stays unread
+        else:
+            self.lanes.put_back(delivery)
+
+    def _park_failing(self, first: Delivery) -> None:
+        self.lanes.put_back(first)
+        self.failing.setdefault(first.lane or first, first)
+        if first.number is None:
+            self._park(first)
+        assert first.number is not None
+        self._changes.parked[first.number] = first
+        if first.next:
+            self._park_lane(first.lane)
+
+    def _park_lane(self, lane: str | None) -> None:
         """The parked of a lane come before the rest, so that a restart finds them in order."""
-        lane = self._lanes.of(member)
-        for delivery in [*takewhile(lambda each: each.number is None, reversed(lane))][::-1]:
-            self._park(delivery)
+        if (last := self.lanes.last_of(lane)) and last.number is None:
+            for delivery in [each for each in self.window if each.lane == lane]:
+                self._park(delivery)
 
     def _park(self, delivery: Delivery) -> None:
         self._leave_window(delivery)
+        if delivery.message.type.startswith(CONTENT_PREFIX):  # its text is fetched when it is sent
+            delivery.message = delivery.message.without_body()
+        delivery.partition = None
         delivery.number = number = self._next_number
         self._next_number += 1
         self.parked[number] = self._changes.parked[number] = delivery
-        self._parked_bytes += len(delivery.message.body)
+        self.parked_bytes += len(delivery.message.body)
 
     def _release(self, delivery: Delivery) -> None:
-        self._lanes.remove(delivery)
-        self._forget(delivery)
+        if delivery.is_ahead:
+            self.ahead = None
+        else:
+            self.lanes.remove(delivery)
+            self._forget(delivery)
 
     def _forget(self, delivery: Delivery) -> None:
-        self._leave_window(delivery)
-        if delivery.number is not None:
-            del self.parked[delivery.number]
-            self._parked_bytes -= len(delivery.message.body)
-            self._changes.parked.pop(delivery.number, None)
-            self._changes.released.append(delivery.number)
+        if delivery.number is None:
+            self._leave_window(delivery)
+            return
+        del self.parked[delivery.number]
+        self.parked_bytes -= len(delivery.message.body)
+        if self.failing.get(delivery.lane or delivery) is delivery:
+            del self.failing[delivery.lane or delivery]
+        self._changes.parked.pop(delivery.number, None)
+        self._changes.released.append(delivery.number)
 
     def _leave_window(self, delivery: Delivery) -> None:
-        if delivery.place:
-            del self.window[delivery.place]
-            self._window_bytes -= len(delivery.message.body)
-            delivery.place = None
+        if delivery.partition:
+            del self.window[delivery]
+            self.window_bytes -= len(delivery.message.body) + MESSAGE_BYTES
+
+    def _line_up_again(self) -> None:
+        self.lanes = Lanes()
+        for delivery in self.owed():
+            delivery.next = None
+            self.lanes.add(delivery)
+
+
+def kept_text(message: Message, answer: Answer) -> str:
+    """What may be stored of an answer. A receiver may quote a note's text in its own."""
+    return "" if answer.status and message.type.startswith(CONTENT_PREFIX) else answer.text

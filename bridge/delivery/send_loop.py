@@ -1,16 +1,21 @@
-"""Sends what the queue gives, when it gives it. Every attempt is settled and counted once."""
+"""One delivery and its retry: sends what the queue gives, and hands each answer back to it.
+
+The queue then decides: a delivered event is done, one that failed by its own fault is due again
+after its next wait, and one that met an outage goes back to the front. This loop comes back for it
+at that time. Every attempt is settled and counted once.
+"""
 
 import asyncio
 import math
 import time
 from collections.abc import Callable
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
+from bridge.byte_budget import ByteBudget
 from bridge.delivery.delivery import Delivery
-from bridge.delivery.kind import Answer, AttemptOutcome, Sender
+from bridge.delivery.kind import Answer, Sender
 from bridge.delivery.queue import DeliveryQueue
 from bridge.events import Message
-from bridge.task import Context
 
 
 class Attempt(NamedTuple):
@@ -21,77 +26,90 @@ class Attempt(NamedTuple):
     time: float
 
 
+OnAttempt = Callable[[Attempt], None] | None
+Settled = Callable[[Delivery, Answer, float, float], None]  # with its seconds, and the time
+
+
 class SendLoop:
     def __init__(
         self,
-        context: Context,
         queue: DeliveryQueue,
         sender: Sender,
         group: asyncio.TaskGroup,
-        settled: Callable[[Attempt], None],
+        settled: Settled,
+        is_owner: Callable[[], bool],
+        budget: ByteBudget | None,
     ) -> None:
-        self.idle = asyncio.Event()
-        self.idle.set()
-        self._name = name = context.id.name
+        """With a `budget`, all but its first request count against the replica's descriptors."""
+        self.settled_at = 0.0
         self._queue = queue
         self._sender = sender
         self._group = group
         self._settled = settled
+        self._is_owner = is_owner
+        self._budget = budget
+        self._requests: set[asyncio.Task[None]] = set()
         self._stopped = False
-        self._is_owner = context.writer.is_owner
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
-        metrics = context.metrics
-        self._attempts = {
-            each: metrics.attempts.labels(name, each) for each in get_args(AttemptOutcome)
-        }
-        self._deliveries = metrics.deliveries.labels(name)
-        self._duration = metrics.attempt_duration.labels(name)
-        self._delay = metrics.delivery_delay.labels(name)
 
-    def pump(self) -> None:
+    def start_requests(self) -> None:
         """Start all that may go now, and come back when more may."""
-        while self._may_send() and (ready_at := self._queue.ready_at()) < math.inf:
-            now = time.time()
-            if delivery := self._queue.take(now):
-                self.idle.clear()
-                self._group.create_task(self._deliver(delivery), name=f"deliver to {self._name}")
-                continue
-            if ready_at < self._timer_at:
-                self._cancel_timer()
-                self._timer_at = ready_at
-                self._timer = asyncio.get_running_loop().call_later(ready_at - now, self._on_timer)
-            return
+        queue, now = self._queue, time.time()
+        if not queue.in_flight:
+            queue.limit.idled(now - self.settled_at, now)
+        while self._may_send() and (ready_at := queue.ready_at()) < math.inf:
+            if self._budget and queue.in_flight and not self._budget.has_spare_request():
+                return
+            if (delivery := queue.take(now)) is None:
+                self._come_back_at(ready_at, now)
+                return
+            request = self._group.create_task(self._deliver(delivery), name="deliver")
+            self._requests.add(request)
+            request.add_done_callback(self._ended)
+            if self._budget:
+                self._budget.requests += 1
 
     def stop(self) -> None:
         """Start nothing more."""
         self._stopped = True
         self._cancel_timer()
 
+    async def finish(self, seconds: float) -> None:
+        """Wait for the requests under way."""
+        if self._requests:
+            await asyncio.wait(self._requests, timeout=seconds)
+
     async def _deliver(self, delivery: Delivery | None) -> None:
-        queue, started = self._queue, time.time()
+        """It goes on with the next one, which costs less than a task for each."""
+        queue, send, settled, clock = self._queue, self._sender.send, self._settled, time.time
+        sent_at = clock()
         while delivery:
-            message = delivery.message
-            answer = await self._sender.send(message)
-            now = time.time()
-            queue.settle(delivery, answer, now)
-            self._attempts[answer.outcome].inc()
-            self._duration.observe(now - started)
-            if answer.outcome == "delivered":
-                self._deliveries.inc()
-                self._delay.observe(max(0.0, now - message.time))
-            self._settled(Attempt(self._name, message, answer, now - started, now))
-            delivery, started = queue.take(now) if self._may_send() else None, now
-            self.pump()
-        if not queue.in_flight:
-            self.idle.set()
+            answer = await send(delivery.message)
+            self.settled_at = now = clock()
+            queue.settle(delivery, answer, sent_at, now)
+            settled(delivery, answer, now - sent_at, now)
+            delivery, sent_at = queue.take(now) if self._may_send() else None, now
+            if queue.in_flight < queue.limit.value:
+                self.start_requests()
+
+    def _ended(self, request: asyncio.Task[None]) -> None:
+        self._requests.discard(request)
+        if self._budget:
+            self._budget.requests -= 1
 
     def _may_send(self) -> bool:
         return not self._stopped and self._is_owner()
 
+    def _come_back_at(self, moment: float, now: float) -> None:
+        if moment < self._timer_at:
+            self._cancel_timer()
+            self._timer_at = moment
+            self._timer = asyncio.get_running_loop().call_later(moment - now, self._on_timer)
+
     def _on_timer(self) -> None:
         self._cancel_timer()
-        self.pump()
+        self.start_requests()
 
     def _cancel_timer(self) -> None:
         if self._timer:

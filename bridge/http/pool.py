@@ -3,7 +3,6 @@
 import asyncio
 import random
 import ssl
-import sys
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cache, cached_property
@@ -17,6 +16,7 @@ from yarl import URL
 
 from bridge.config import Tls
 from bridge.config.network import DIRECT
+from bridge.descriptors import descriptor_limit
 from bridge.http.connection import Connection
 from bridge.http.destinations import Network, may_ask_proxy_for
 from bridge.http.dialer import Dialer, Forbidden, proxy_headers, refused_by
@@ -65,7 +65,7 @@ class Pools:
     def __init__(self) -> None:
         self.closed = False
         self.idle: OrderedDict[Connection, None] = OrderedDict()  # longest idle first
-        self.most_idle = min(MOST_IDLE, _most_open_files() // 4)
+        self.most_idle = min(MOST_IDLE, descriptor_limit() // 4)
         self._pools: WeakValueDictionary[tuple[URL, Access], Pool] = WeakValueDictionary()
         self._dialers: dict[tuple[str, tuple[Network, ...] | None], Dialer] = {}
         self._buffers: dict[Connection, int] = {}
@@ -229,15 +229,6 @@ class Pool:
                 raise NotSent(late, Culprit.PROXY) from None
             late = "the server accepted no connection in time (is a proxy needed?)"
             raise NotSent(late) from None
-
-
-def _most_open_files() -> int:
-    if sys.platform == "win32":
-        return sys.maxsize
-    import resource
-
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return most if most > 0 else sys.maxsize
 
 
 @cache

@@ -14,6 +14,7 @@ import structlog
 
 from bridge.commands import Home, TaskId
 from bridge.concurrency import within
+from bridge.delivery import backlog_of
 from bridge.outlets.mirror import holds_notes
 from bridge.runtime.state import States, read_shard, read_states
 from bridge.runtime.task_set import ReplicaServices
@@ -104,8 +105,5 @@ class Departures:
 
 
 async def _remains(services: ReplicaServices, states: States, home: Home) -> Remains:
-    from bridge.delivery.state import load, load_parked
-
     state = states.get(home.task, {})
-    owed = sum(len(each.owed) for each in load(state, "now", 0).positions)
-    return Remains(home.shard, owed + len(list(load_parked(state))), holds_notes(state))
+    return Remains(home.shard, backlog_of(state), holds_notes(state))

@@ -1,6 +1,7 @@
 """One replica. It waits out its store, follows its configuration, and stops within a deadline."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from contextlib import aclosing
 
@@ -14,6 +15,8 @@ from bridge.delivery import OnAttempt
 from bridge.http import Pools
 from bridge.log.content import ContentIndex
 from bridge.log.dead_letters import LetterIndex
+from bridge.log.follower import Follower
+from bridge.log.history import History
 from bridge.metrics import Metrics, Reading
 from bridge.outlets.pull import PullFeeds
 from bridge.runtime.accounts import account_of
@@ -27,12 +30,12 @@ from bridge.runtime.rename_guard import StoreRenameGuard
 from bridge.runtime.state import NewerFormat
 from bridge.runtime.task_set import ReplicaServices
 from bridge.store import open_store
-from bridge.store.scan import follow
 from bridge.store.seam import Refused, StoreError
 from bridge.task import TaskId
 
 SHUTDOWN_SECONDS = 15.0
 WAIT_FOR_STORE = Backoff(first=0.25, longest=5.0)
+_COMMAND_SECONDS = 25 * 3_600.0  # no older command is still waiting
 
 log = structlog.get_logger()
 
@@ -102,6 +105,9 @@ class Gateway:
         async with open_store(self.config) as store, aclosing(Pools()) as pools:
             await store.prepare()
             topics, log = self.config.own_topics, store.log
+            follower = Follower(log, topics, self.budget)
+            history = History(store, topics.history, self.config.history)
+            await history.open()
             self.services = services = ReplicaServices(
                 replica=replica,
                 store=store,
@@ -110,6 +116,8 @@ class Gateway:
                 rename_guard=StoreRenameGuard(store, topics, lambda task: task in self.plans),
                 letters=LetterIndex(log, topics.dead_letters),
                 contents=ContentIndex(log, topics.content),
+                follower=follower,
+                history=history,
                 inbox=Inbox(store, topics.commands),
                 board=self.board,
                 faults=self.overview.own_faults,
@@ -119,17 +127,20 @@ class Gateway:
                 metrics=self.metrics,
                 on_attempt=self._on_attempt,
             )
-            self.pull_feeds = PullFeeds(store, self.metrics)
+            self.pull_feeds = PullFeeds(store, follower, self.metrics)
             self.pull_feeds.configure(self.config)
             try:
                 await race(
-                    self.pull_feeds.tail.run(),
+                    follower.run(),
+                    history.run(),
                     self._host_shards(services),
-                    services.contents.run(),
+                    services.contents.run(follower.watch),
                     self.overview.run(services),
-                    follow(log, topics.status, self.board.note),
-                    follow(log, topics.commands, services.inbox.note),
-                    follow(log, topics.dead_letters, services.letters.note),
+                    follower.watch(topics.status, self.board.note),
+                    follower.watch(
+                        topics.commands, services.inbox.note, since=time.time() - _COMMAND_SECONDS
+                    ),
+                    follower.watch(topics.dead_letters, services.letters.note),
                 )
             finally:  # before the store closes under the requests that use it
                 self.services = self.pull_feeds = None
@@ -173,4 +184,4 @@ class Gateway:
 
 
 def _store_settings(config: Config) -> object:
-    return config.kafka or config.retention
+    return config.kafka or config.retention, config.history

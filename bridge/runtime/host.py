@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Set
 
 import structlog
 
+from bridge.delivery.shard_checkpoints import RETENTION_HOLDER
 from bridge.runtime.plans import Plan, shard_of
 from bridge.runtime.recovery import Recovery
 from bridge.runtime.shard import ShardRunner
@@ -33,9 +34,8 @@ class ShardHost:
     def plan(self, plans: Mapping[TaskId, Plan]) -> None:
         store = self._services.store
         before = {task for tasks in self._plans.values() for task in tasks}
-        for task in before ^ plans.keys():
-            if task.kind == "endpoint":  # a new one needs everything until it says where it is
-                store.keep(str(task), None if task in plans else {})
+        if any(task.kind == "endpoint" for task in plans.keys() - before):
+            store.keep(RETENTION_HOLDER, None)  # a new one needs all until it says where it is
         by_shard: dict[int, dict[TaskId, Plan]] = defaultdict(dict)
         for task, plan in plans.items():
             by_shard[shard_of(plan.home, store.shard_count)][task] = plan

@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 from bridge import feeds
 from bridge.commands import Command, Home, MoveEnd, MoveIn, MoveOut, Outcome
+from bridge.delivery import with_watermark
 from bridge.runtime.state import read_shard
 from bridge.store.seam import Log, Partition
 from bridge.task import CLAIMS, MOVING, Commit, Writer
@@ -45,7 +46,9 @@ async def prepare(
                 return step({}, Outcome(False, f"{here.task.name} is already being moved."))
             return step({MOVING: _mark(to)}, at(to, MoveIn(here)))
         case MoveIn(origin):
-            theirs = (await read_shard(log, Partition(topic, origin.shard))).get(origin.task, {})
+            theirs = with_watermark(
+                await read_shard(log, Partition(topic, origin.shard)), origin.task
+            )
             taken = theirs.pop(MOVING, None) == _mark(here) and CLAIMS not in state
             return step({**theirs} if taken else {}, at(origin, MoveEnd(here, taken)))
         case MoveEnd(to, taken=True):

@@ -10,6 +10,7 @@ import structlog
 
 from bridge.commands import Command, Forget, Home, MoveEnd, TaskId, TaskKind
 from bridge.concurrency import race
+from bridge.log.follower import LogFault
 from bridge.metrics import Reading
 from bridge.runtime import status
 from bridge.runtime.accounts import account_of, is_stopped
@@ -99,13 +100,20 @@ class Overview:
         faults = [] if self._gateway.store_is_up else [STORE_DOWN]
         if self.config_is_refused():
             faults.append(CONFIG_REFUSED)
+        for fault in self._log_faults():
+            faults.append(Condition(fault.state, "operator", fault.advice, fault.error))
         return faults
+
+    def _log_faults(self) -> list[LogFault]:
+        return self._gateway.services.follower.faults() if self._gateway.services else []
 
     def config_is_refused(self) -> bool:
         (refused,) = self._gateway.metrics.config_refused.collect()
         return bool(refused.samples[0].value)
 
     def readings(self) -> Iterator[Reading]:
+        for topic, state in {fault[:2] for fault in self._log_faults()}:
+            yield Reading("bridge_log_fault", {"topic": topic, "state": state}, 1)
         snapshot = self.snapshot()
         for each in list[Fault | TaskView]([*snapshot.faults(), *snapshot.unsettled().values()]):
             labels: dict[str, str] = {"kind": each.kind, "task": each.name}

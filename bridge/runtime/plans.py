@@ -6,7 +6,7 @@ All feeds of an account share a shard, so that one scheduler governs the account
 import time
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from bridge.config import Config, EndpointSettings, Feed
 from bridge.delivery import EndpointTask, OnAttempt, Sources
@@ -32,11 +32,10 @@ class EndpointPlan:
     home: TaskId
     endpoint: EndpointSettings
     sources: Sources
-    named_at: float = field(compare=False)  # when this replica first saw it: its "now"
 
     def build(self, context: Context, on_attempt: OnAttempt) -> Task:
         kind = load_outlet(self.endpoint.kind).build(context, self.endpoint)
-        return EndpointTask(context, self.endpoint, kind, self.sources, self.named_at, on_attempt)
+        return EndpointTask(context, self.endpoint, kind, self.sources, on_attempt)
 
 
 Plan = FeedPlan | EndpointPlan
@@ -50,15 +49,34 @@ def plans_of(config: Config, before: Mapping[TaskId, Plan] = {}) -> dict[TaskId,
     for kind, row in KINDS.items():
         if not row.configured:
             endpoints |= load_outlet(kind).implied(config)
+    now = time.time()
     for name, endpoint in endpoints.items():
         task, account = TaskId("endpoint", name), endpoint.lives_with()
-        one_lane = len(endpoint.feeds or config.feeds) == 1 and endpoint.ordering == "feed"
-        sources = Sources(config.topics_of(endpoint), one_lane)
         earlier = before.get(task)
-        named_at = earlier.named_at if isinstance(earlier, EndpointPlan) else time.time()
-        home = TaskId("account", account) if account else task
-        plans[task] = EndpointPlan(home, endpoint, sources, named_at)
+        earlier = earlier if isinstance(earlier, EndpointPlan) else None
+        if earlier and endpoint.customer and earlier.endpoint is endpoint:
+            plans[task] = earlier  # nothing outside a customer's file bears on it
+        else:
+            home = TaskId("account", account) if account else task
+            plans[task] = EndpointPlan(home, endpoint, _sources(config, endpoint, earlier, now))
     return plans
+
+
+def _sources(
+    config: Config, endpoint: EndpointSettings, earlier: EndpointPlan | None, now: float
+) -> Sources:
+    topics, further = (
+        config.topics_of(endpoint),
+        frozenset(endpoint.further_topics(config.own_topics)),
+    )
+    if earlier is None:
+        return Sources(topics, further, now, now)
+    is_edited = (earlier.endpoint.feeds, earlier.sources.further_topics) != (
+        endpoint.feeds,
+        further,
+    )
+    edited_at = now if is_edited else earlier.sources.edited_at
+    return Sources(topics, further, earlier.sources.named_at, edited_at)
 
 
 def shard_of(home: TaskId, shard_count: int) -> int:

@@ -149,7 +149,9 @@ class ShardRunner:
                 self._number, self._services, committer, self._commit_failures, group
             )
             await race(
-                self._keep_planning(task_set, committer), self._keep_reporting(task_set, committer)
+                self._keep_planning(task_set, committer),
+                self._keep_reporting(task_set, committer),
+                task_set.checkpoints.run(),
             )
 
     async def _watch_topics(self, committer: Committer) -> None:

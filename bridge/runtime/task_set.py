@@ -8,10 +8,12 @@ from functools import partial
 import structlog
 
 from bridge.byte_budget import ByteBudget
-from bridge.delivery import OnAttempt
+from bridge.delivery import OnAttempt, ShardCheckpoints
 from bridge.http import Pools
 from bridge.log.content import ContentIndex
 from bridge.log.dead_letters import LetterIndex
+from bridge.log.follower import Follower
+from bridge.log.history import History
 from bridge.metrics import Metrics
 from bridge.runtime.board import Board
 from bridge.runtime.commit_failures import CommitFailures
@@ -38,6 +40,8 @@ class ReplicaServices:
     rename_guard: StoreRenameGuard
     letters: LetterIndex
     contents: ContentIndex
+    follower: Follower
+    history: History
     inbox: Inbox
     board: Board
     faults: Callable[[], list[Condition]]  # of the replica as a whole
@@ -64,11 +68,17 @@ class TaskSet:
         self._group = group
         self._shard = shard
         self._common = Common()
+        self.checkpoints = ShardCheckpoints.of(
+            self._common, writer, services.follower, services.store
+        )
         self._workers: dict[TaskId, tuple[Plan, Worker]] = {}
         self._changed_tasks: set[TaskId] = set()
 
     async def follow(self, plans: Mapping[TaskId, Plan]) -> None:
         outdated = [task for task, (plan, _) in self._workers.items() if plans.get(task) != plan]
+        if any(task.kind == "endpoint" for task in outdated):
+            self.checkpoints.queue_watermark()  # while those that stop are still in it
+        self.checkpoints.planned = plans.keys() or self.checkpoints.planned  # none: it is closing
         async with asyncio.TaskGroup() as stopping:
             async for task in _paced(outdated):
                 stopping.create_task(self._workers[task][1].stop(), name=f"stop {task}")
@@ -117,6 +127,8 @@ class TaskSet:
             rename_guard=services.rename_guard,
             letters=services.letters,
             contents=services.contents,
+            follower=services.follower,
+            history=services.history,
             budget=services.budget,
             pools=services.pools,
             common=self._common,

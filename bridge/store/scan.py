@@ -1,13 +1,11 @@
-"""Reading the log on any store: a stretch that has an end, or a topic for good."""
+"""Reading a part of the log that has an end, on any store."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 
-from bridge.store.seam import Chunk, Extent, Log, Partition, PositionLost, StoreError, Unavailable
+from bridge.store.seam import Chunk, Extent, Log, Partition, Unavailable
 
 # Longer than a transaction may stay open, which is what holds a healthy reader back.
 STALL_SECONDS = 30.0
-RETRY_SECONDS = 1.0
 
 
 async def scan(log: Log, extents: Mapping[Partition, Extent]) -> AsyncGenerator[Chunk]:
@@ -27,21 +25,3 @@ async def scan(log: Log, extents: Mapping[Partition, Extent]) -> AsyncGenerator[
                     if chunk.position >= unread[chunk.partition].end:
                         del unread[chunk.partition]
                     yield chunk
-
-
-async def follow(log: Log, topic: str, handle: Callable[[Chunk], None]) -> None:
-    """Hand over all of a topic and what comes later, through any error of the store."""
-    positions: dict[Partition, int] = {}
-    while True:
-        try:
-            positions = positions or {p: e.first for p, e in (await log.extents(topic)).items()}
-            async with log.reader(positions) as reader:
-                while positions:
-                    for chunk in await reader.read(STALL_SECONDS):
-                        positions[chunk.partition] = chunk.position
-                        handle(chunk)
-        except PositionLost:
-            positions = {}
-        except StoreError:
-            pass
-        await asyncio.sleep(RETRY_SECONDS)

@@ -75,6 +75,8 @@ class Chunk(NamedTuple):
 
 
 class Reader(Protocol):
+    was_interrupted: bool  # by an error that it got over. A topic may have been recreated then
+
     async def read(self, wait: float) -> Sequence[Chunk]:
         """The next committed entries, about a megabyte a partition at most.
 
@@ -92,6 +94,12 @@ class Log(Protocol):
         """For each partition, where the records published at or after `time` begin."""
 
     def reader(self, positions: Mapping[Partition, int]) -> AbstractAsyncContextManager[Reader]: ...
+
+    async def fetch(self, partition: Partition, position: int) -> Chunk:
+        """One read that does not wait, and opens no connection of its own. It may be empty."""
+
+    async def open_transactions(self, topic: str) -> Mapping[Partition, int]:
+        """Where the oldest open transaction of a partition begins. No reader gets past it."""
 
 
 class Throttle(NamedTuple):

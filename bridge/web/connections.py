@@ -5,10 +5,11 @@ connection has a deadline, and the one that has waited longest is closed when th
 """
 
 import asyncio
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import cast
+
+from bridge.descriptors import descriptor_limit
 
 HEADER_SECONDS = 10.0  # from connecting, or from the first byte of a further request
 IDLE_SECONDS = 75.0  # between requests: longer than the usual proxy keeps a connection
@@ -18,12 +19,7 @@ WAITING_BYTES = 8 * 2**20  # of unfinished requests, on all connections together
 
 def _connection_limit() -> int:
     """Half of the file descriptors stay free for polls, webhooks and the store."""
-    if sys.platform == "win32":
-        return MOST_CONNECTIONS
-    import resource
-
-    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return MOST_CONNECTIONS if descriptors < 0 else min(descriptors // 2, MOST_CONNECTIONS)
+    return min(descriptor_limit() // 2, MOST_CONNECTIONS)
 
 
 class Connections:

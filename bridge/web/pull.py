@@ -52,8 +52,9 @@ async def _answer(feed: PullFeed, request: web.Request) -> tuple[str, web.Respon
             if after is None
             else await feed.poll(after, wait)
         )
-    except Expired:
-        return "expired", _error("cursor_expired", resync_cursor=await feed.current_cursor())
+    except Expired as expired:
+        resync_cursor = expired.resync_cursor or await feed.current_cursor()
+        return "expired", _error("cursor_expired", resync_cursor=resync_cursor)
     except Busy:
         return "busy", _error("rate_limited", retry_after=1, reason="busy", scope="connection")
     parts = b",".join(page.bodies), page.cursor.encode(), orjson.dumps(page.has_more)

@@ -96,12 +96,11 @@ async def test_all_feeds_are_printed_unless_some_are_named(file):
     assert sorted(await printed(file, "--feed", "threads", "--feed", "apart")) == [b"2", b"3"]
 
 
-async def test_an_unknown_feed_is_bad_usage_and_the_known_ones_are_listed(file):
-    async with tail(file, "--feed", "nots") as process:
-        _, errors = await process.communicate()
-
-    assert process.returncode == 2
-    assert b"no feed is named nots; use notes, threads, apart" in errors
+async def test_a_feed_that_is_not_configured_draws_a_hint(file):
+    async with tail(file, "--feed", "note", "--no-follow") as process:
+        output, errors = await process.communicate()
+    assert (process.returncode, output) == (0, b"")
+    assert b"Did you mean notes?" in errors
 
 
 @on_both_stores

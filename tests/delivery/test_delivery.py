@@ -93,8 +93,10 @@ async def test_now_is_kept_through_a_crash_before_anything_was_read(
 ):
     endpoints = {"hook": receiver.endpoint()}
     with monkeypatch.context() as stuck:
-        stuck.setattr("bridge.delivery.follower.Follower.run", hang)
-        async with each_rig.running(endpoints=endpoints, crash=True):
+        stuck.setattr("bridge.delivery.reading.Reading.run", hang)
+        async with each_rig.running(endpoints=endpoints, crash=True, wait=False) as gateway:
+            await gateway.in_state("running")
+            await gateway.in_state("running", **HOOK)
             sent = each_rig.account.emit(2)
             await each_rig.published(2)
     async with each_rig.running(endpoints=endpoints):
@@ -163,7 +165,10 @@ async def test_retention_that_passes_the_position_is_a_gap_whatever_the_filter(k
     assert gateway.metric("endpoint_gaps_total", **HOOK) == 1
 
 
-async def test_retention_that_passes_an_endpoint_while_it_is_down_is_a_gap(kafka_rig, receiver):
+async def test_retention_that_passes_an_endpoint_while_it_is_down_is_a_gap(
+    kafka_rig, receiver, monkeypatch
+):
+    monkeypatch.setattr("bridge.log.follower.recent.KEPT_BYTES", 0)
     rig = kafka_rig
     receiver.answer = 503
     async with rig.running(endpoints={"hook": receiver.endpoint()}) as gateway:

@@ -35,14 +35,14 @@ def message(number, subject=None, feed="a"):
 def filled(count, **overrides):
     queue = DeliveryQueue(endpoint(**overrides))
     for number in range(count):
-        queue.admit(message(number, f"s{number}"), (LOG, number))
+        queue.admit(LOG, [(number, message(number, f"s{number}"))], math.inf)
     return queue
 
 
 def answer_next(queue, now, answer):
     now = max(now, queue.ready_at())
     delivery = queue.take(now)
-    queue.settle(delivery, answer(delivery) if callable(answer) else answer, now)
+    queue.settle(delivery, answer(delivery) if callable(answer) else answer, now, now)
     return now
 
 
@@ -62,7 +62,7 @@ class Deliveries(RuleBasedStateMachine):
     def publish(self, subjects, feed):
         for subject in subjects:
             self.log.append(message(len(self.log), subject, feed))
-            self.queue.admit(self.log[-1], (LOG, len(self.log) - 1))
+            self.queue.admit(LOG, [(len(self.log) - 1, self.log[-1])], math.inf)
 
     @rule(seconds=st.sampled_from([0, 2, 200]))
     def send(self, seconds):
@@ -80,9 +80,9 @@ class Deliveries(RuleBasedStateMachine):
     @rule(pick=st.integers(0, 2), answer=st.sampled_from([OK, BAD, BAD, AWAY]))
     def answer(self, pick, answer):
         delivery = self.flying.pop(pick % len(self.flying))
-        spent, was_down = len(delivery.spent), self.queue.breaker.down
-        self.queue.settle(delivery, answer, self.now)
-        if self.queue.breaker.down or answer is OK or (was_down and answer is AWAY):
+        spent, was_down = len(delivery.spent), self.queue.breaker.is_open
+        self.queue.settle(delivery, answer, self.now, self.now)
+        if self.queue.breaker.is_open or answer is OK or (was_down and answer is AWAY):
             assert len(delivery.spent) == spent
         if answer is OK or len(delivery.spent) > len(SCHEDULE):
             self.ended.add(delivery.message.id)
@@ -93,10 +93,12 @@ class Deliveries(RuleBasedStateMachine):
         for number in changes.released:
             self.stored.pop(number, None)
         for number, each in changes.parked.items():
-            self.stored[number] = Delivery(each.message, None, number, each.spent, each.due)
+            self.stored[number] = Delivery(
+                each.message, number=number, spent=each.spent, due=each.due
+            )
         assert all(len(each.spent) == len(SCHEDULE) + 1 for each in changes.dead)
         assert self.stored.keys() == self.queue.parked.keys()
-        self.owed = {offset for _, offset in self.queue.window}
+        self.owed = {each.offset for each in self.queue.window}
         self.next, self.durably_ended = len(self.log), set(self.ended)
 
     @rule()
@@ -106,11 +108,11 @@ class Deliveries(RuleBasedStateMachine):
         self.ended = set(self.durably_ended)
         for offset, each in enumerate(self.log):
             if offset in self.owed or offset >= self.next:
-                self.queue.admit(each, (LOG, offset))
+                self.queue.admit(LOG, [(offset, each)], math.inf)
 
     @invariant()
     def each_message_is_owed_once_or_has_ended(self):
-        owed = [*self.queue.window.values(), *self.queue.parked.values()]
+        owed = [*self.queue.window, *self.queue.parked.values()]
         accounted = Counter([*(each.message.id for each in owed), *self.ended])
         assert accounted == Counter(each.id for each in self.log)
         assert len(self.flying) == self.queue.in_flight <= 3
@@ -119,7 +121,7 @@ class Deliveries(RuleBasedStateMachine):
         """Whatever happened, a healthy receiver gets all that is owed."""
         if hasattr(self, "queue"):
             for delivery in self.flying:
-                self.queue.settle(delivery, OK, self.now)
+                self.queue.settle(delivery, OK, self.now, self.now)
             while self.queue.ready_at() < math.inf:
                 self.now = answer_next(self.queue, self.now, OK)
             assert (self.queue.window, self.queue.parked) == ({}, {})
@@ -144,7 +146,7 @@ def test_known_bad_events_do_not_make_a_quiet_endpoint_look_down():
     queue, now = filled(4 * MANY, concurrency=1), 1.0
     while queue.ready_at() < math.inf:
         now = answer_next(queue, now, lambda each: OK if int(each.message.id) % 2 else BAD)
-        assert not queue.breaker.down
+        assert not queue.breaker.is_open
     assert len(queue.collect_changes().dead) == 2 * MANY
 
 
@@ -152,22 +154,22 @@ def test_a_slow_success_from_before_an_outage_blames_no_event():
     queue, now, broken = filled(16), 1.0, Answer("rejected", 500)
     slow, *others = [queue.take(now) for _ in range(16)]
     for delivery in others:
-        queue.settle(delivery, broken, now)
-    queue.settle(slow, OK, now)
+        queue.settle(delivery, broken, now, now)
+    queue.settle(slow, OK, now, now)
     for _ in range(200):
         now = answer_next(queue, now, broken)
-    assert queue.breaker.down
+    assert queue.breaker.is_open
     assert queue.collect_changes().dead == []
 
 
 def test_a_receiver_that_limits_its_rate_costs_no_attempt():
     queue, now = filled(200), 1.0
-    while queue.window:
+    while queue.window or queue.parked:
         now = max(now, queue.ready_at())
         now = answer_next(queue, now, OK)
         for number, delivery in enumerate(list(iter(lambda at=now: queue.take(at), None))):
-            queue.settle(delivery, Answer("unavailable", 429) if number else OK, now)
-        assert not queue.parked
+            queue.settle(delivery, Answer("unavailable", 429) if number else OK, now, now)
+        assert not any(each.spent for each in queue.owed())
 
 
 @pytest.mark.parametrize("rate", [0.5, 10, 1_000])

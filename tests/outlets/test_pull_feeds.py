@@ -70,17 +70,15 @@ async def test_ten_thousand_events_come_once_and_in_order_across_a_restart(each_
 
 
 async def test_large_events_come_in_bounded_pages_from_beyond_the_shared_stretch(rig, monkeypatch):
-    monkeypatch.setattr("bridge.outlets.pull.tail.KEPT_BYTES", 500_000)
+    monkeypatch.setattr("bridge.log.follower.recent.KEPT_BYTES", 500_000)
     rig.sim.padding = 100_000
     async with serving(rig) as gateway:
         cursor = (await get(gateway, after=""))["cursor"]
-        await until(lambda: gateway.gateway.pull_feeds.tail.stretches)
         sent = rig.account.emit(40)
         await rig.published(40)
         assert len((await get(gateway, after=cursor))["events"]) <= 11
         assert (await read(gateway, cursor, 40))[0] == sent
-        [stretch] = gateway.gateway.pull_feeds.tail.stretches.values()
-        assert len(stretch.from_(0)) <= 5
+        assert gateway.gateway.budget.lent < 1_500_000
 
 
 async def test_without_its_store_it_answers_503(rig):
@@ -188,7 +186,6 @@ async def test_waiting_polls_share_one_follower_and_too_many_get_429(rig, monkey
         cursor = (await get(gateway))["cursor"]
         rig.account.emit()
         _, cursor = await read(gateway, cursor, 1)
-        await until(lambda: gateway.gateway.pull_feeds.tail.stretches)
         monkeypatch.setattr(SqliteLog, "reader", lambda *each: opened.append(each) or reader(*each))
         polls = [asyncio.create_task(read(gateway, cursor, 1)) for _ in range(50)]
         await gateway.reads(50, "reader_waiting_polls", reader="all")

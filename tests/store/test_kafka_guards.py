@@ -263,14 +263,14 @@ async def test_state_is_read_past_the_empty_markers_of_compaction(
     eager = {"segment.ms": "100", "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "100"}
     await operator.create(state.topic, {"cleanup.policy": "compact", **eager})
     empty_markers = []
-    is_abort = committed._CommittedEntries._contains_abort_marker
+    is_abort = committed._is_abort_marker
 
-    def spy(entries, batch):
+    def spy(batch):
         markers = list(batch)
         empty_markers.extend([] if markers else [batch])
-        return is_abort(entries, iter(markers))
+        return is_abort(iter(markers))
 
-    monkeypatch.setattr(committed._CommittedEntries, "_contains_abort_marker", spy)
+    monkeypatch.setattr(committed, "_is_abort_marker", spy)
     # The marker that fences a writer is all that is left of it, so the cleaner only empties it.
     open_transaction(kafka, f"{name}.other", state)
     stranger(kafka, **{"transactional.id": f"{name}.other"}).init_transactions(30)

@@ -5,19 +5,21 @@ A replica has one index for all accounts, so the topic is read once however many
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any
 
 from bridge.concurrency import race, within
 from bridge.events import Message
 from bridge.log.content.packed_table import PackedTable, short_hash
 from bridge.log.content.records import NoteVersion, Stored, brought_up_to_date, stored_of
-from bridge.store.scan import STALL_SECONDS, follow
+from bridge.store.scan import STALL_SECONDS
 from bridge.store.seam import Chunk, Entry, Log, Partition, Unavailable
 
 PARTS = 128  # of an account's notes. A refresh stores which part it has reached
 _PARTS_OF_ALL_NOTES = 4_096
 _TRIES = 5  # to find a note's newest record before compaction does
 
+_Watch = Callable[[str, Callable[[Chunk], None]], Coroutine[Any, Any, None]]
 _Traits = tuple[str, str | None, bool, bool]  # what the notes of a thread mostly have in common
 
 
@@ -69,12 +71,12 @@ class ContentIndex:
     async def until_cleared(self) -> None:
         await self._cleared.wait()
 
-    async def run(self) -> None:
+    async def run(self, watch: _Watch) -> None:
         """Follow the topic, once someone has asked for it: without a mirror there is none."""
         await self._wanted.wait()
         while True:
             self._outdated.clear()
-            await race(follow(self._log, self.partition.topic, self.note), self._outdated.wait())
+            await race(watch(self.partition.topic, self.note), self._outdated.wait())
 
     def note(self, chunk: Chunk) -> None:
         if chunk.position < self._position or (

@@ -18,6 +18,7 @@ class SpentAttempt(msgspec.Struct, frozen=True):
     time: float
     status: int | None
     answer: str
+    seconds: float | None = None  # that the request took
 
 
 class Letter(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,7 +48,7 @@ def split(body: bytes, room: int) -> list[bytes]:
 
 def to_records(letter: Letter, body: bytes, max_record_bytes: int) -> list[Record]:
     room = max_record_bytes - len(msgspec.json.encode(letter)) - _ROOM_FOR_KEY
-    first, *rest = split(body, max(room, _ROOM_FOR_KEY))
+    first, *rest = split(body, max(room, _ROOM_FOR_KEY)) or [b""]
     description = msgspec.json.encode(msgspec.structs.replace(letter, parts=1 + len(rest)))
     return [
         Record(letter.key(0), first, [(DESCRIPTION_HEADER, description)]),

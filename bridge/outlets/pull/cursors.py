@@ -3,17 +3,26 @@
 import base64
 import hmac
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 
 import msgspec
 
+from bridge.log.follower import Anchor
 from bridge.store.seam import Partition
 
 _SIGNATURE_BYTES = 12
 _REMEMBERED_FEEDS = 200  # a cursor must fit in a URL
+_REMEMBERED_ANCHORS = 100
 
-# The time of the first cursor, for each topic the offsets by partition, and the feeds' marks.
-_Claim = tuple[float, dict[str, dict[int, int]], tuple[int, ...]]
+_KEY_BYTES = 6  # of the end of an anchor's key
+
+
+class _Claim(msgspec.Struct, array_like=True):
+    since: float
+    offsets: dict[str, dict[int, int]]  # by topic and partition
+    feeds: tuple[int, ...]
+    anchors: dict[str, dict[int, tuple[int, bytes, int]]] = {}  # how far back, key, milliseconds
 
 
 def mark_of(feed: str) -> int:
@@ -25,6 +34,18 @@ class ReaderPosition:
     since: float  # where a partition begins that the cursor does not know
     positions: dict[Partition, int]
     feeds: tuple[int, ...]  # marks of those that its reader has listed, to know them when renamed
+    anchors: dict[Partition, Anchor] = field(default_factory=dict)
+
+    def move(self, partition: Partition, offset: int, anchor: Anchor | None) -> None:
+        self.positions[partition] = offset
+        self.anchors.pop(partition, None)
+        if anchor:
+            self.anchors[partition] = anchor
+
+    def leave(self, topic: str) -> None:
+        for partition in [each for each in self.positions if each.topic == topic]:
+            del self.positions[partition]
+            self.anchors.pop(partition, None)
 
 
 class Cursors:
@@ -32,10 +53,14 @@ class Cursors:
         self._key = hmac.digest(secret, reader.encode(), "sha256")
 
     def issue(self, place: ReaderPosition) -> str:
-        topics: dict[str, dict[int, int]] = {}
+        claimed = _Claim(place.since, {}, place.feeds[:_REMEMBERED_FEEDS])
         for (topic, number), offset in place.positions.items():
-            topics.setdefault(topic, {})[number] = offset
-        claim = msgspec.msgpack.encode((place.since, topics, place.feeds[:_REMEMBERED_FEEDS]))
+            claimed.offsets.setdefault(topic, {})[number] = offset
+        for partition, (offset, key, time) in islice(place.anchors.items(), _REMEMBERED_ANCHORS):
+            back = place.positions[partition] - offset
+            anchors = claimed.anchors.setdefault(partition.topic, {})
+            anchors[partition.number] = back, key[-_KEY_BYTES:], round(time * 1_000)
+        claim = msgspec.msgpack.encode(claimed)
         return base64.urlsafe_b64encode(self._sign(claim) + claim).rstrip(b"=").decode()
 
     def place(self, cursor: str) -> ReaderPosition | None:
@@ -47,11 +72,14 @@ class Cursors:
         signature, claim = signed[:_SIGNATURE_BYTES], signed[_SIGNATURE_BYTES:]
         if not hmac.compare_digest(signature, self._sign(claim)):
             return None
-        since, topics, feeds = msgspec.msgpack.decode(claim, type=_Claim)
-        offsets = ((topic, *each) for topic, parts in topics.items() for each in parts.items())
-        return ReaderPosition(
-            since, {Partition(topic, number): at for topic, number, at in offsets}, feeds
-        )
+        claimed = msgspec.msgpack.decode(claim, type=_Claim)
+        place = ReaderPosition(claimed.since, {}, claimed.feeds)
+        for topic, offsets in claimed.offsets.items():
+            for number, offset in offsets.items():
+                found = claimed.anchors.get(topic, {}).get(number)
+                anchor = Anchor(offset - found[0], found[1], found[2] / 1_000) if found else None
+                place.move(Partition(topic, number), offset, anchor)
+        return place
 
     def _sign(self, claim: bytes) -> bytes:
         return hmac.digest(self._key, claim, "sha256")[:_SIGNATURE_BYTES]

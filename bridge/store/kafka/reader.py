@@ -26,6 +26,7 @@ _LONG_POLL_MS = 5000  # well within the time that a request may take
 
 class KafkaReader:
     def __init__(self, brokers: Brokers, positions: Mapping[Partition, int]) -> None:
+        self.was_interrupted = False
         self._brokers = brokers
         self._pollers = brokers.apart()
         self._positions = dict(positions)
@@ -80,28 +81,12 @@ class KafkaReader:
         partitions = self._leaders[leader]
         # Take turns at the front: only there is a batch above the limits certain to be returned.
         partitions.append(partitions.pop(0))
-        wanted = defaultdict(list)
-        for partition in partitions:
-            position = self._positions[partition]
-            wanted[partition.topic].append((partition.number, position, _PARTITION_BYTES))
-        request = FetchRequest(_LONG_POLL_MS, 1, _FETCH_BYTES, READ_COMMITTED, [*wanted.items()])
-        return await self._pollers.send(leader, request)
+        positions = {partition: self._positions[partition] for partition in partitions}
+        return await self._pollers.send(leader, fetch_request(positions, _LONG_POLL_MS))
 
     def _take(self, leader: Address) -> list[Chunk]:
         """All of a finished fetch, or on any error none of it."""
-        answer = self._fetches.pop(leader).result()
-        failures.check(answer.error_code)
-        chunks = []
-        for topic, rows in answer.topics:
-            for number, code, _end, _stable, _first, aborted, *_, data in rows:
-                partition = Partition(topic, number)
-                if code == errors.OffsetOutOfRangeError.errno:
-                    raise PositionLost(partition)
-                failures.check(code, topic)
-                if data:
-                    chunk = unpack(partition, self._positions[partition], data, aborted)
-                    if chunk.position > self._positions[partition]:
-                        chunks.append(chunk)
+        chunks = chunks_of(self._fetches.pop(leader).result(), self._positions)
         self._positions.update((chunk.partition, chunk.position) for chunk in chunks)
         if self._failing_since:
             for partition in self._leaders[leader]:
@@ -110,9 +95,33 @@ class KafkaReader:
 
     async def _recover(self, partitions: list[Partition], error: Exception) -> None:
         """Start over with fresh leaders, unless that cannot help or has not helped for too long."""
-        now = time.monotonic()
+        self.was_interrupted, now = True, time.monotonic()
         since = min([self._failing_since.setdefault(partition, now) for partition in partitions])
         await self.aclose()
         if not failures.is_transient(error) or now - since > failures.DEADLINE_SECONDS:
             raise failures.translate(error, self._doing)
         await asyncio.sleep(failures.RETRY_SECONDS)
+
+
+def fetch_request(positions: Mapping[Partition, int], wait_ms: int) -> FetchRequest:
+    wanted = defaultdict(list)
+    for (topic, number), position in positions.items():
+        wanted[topic].append((number, position, _PARTITION_BYTES))
+    return FetchRequest(wait_ms, 1, _FETCH_BYTES, READ_COMMITTED, [*wanted.items()])
+
+
+def chunks_of(answer: Any, positions: Mapping[Partition, int]) -> list[Chunk]:
+    """Those that move a position."""
+    failures.check(answer.error_code)
+    chunks = []
+    for topic, rows in answer.topics:
+        for number, code, _end, _stable, _first, aborted, *_, data in rows:
+            partition = Partition(topic, number)
+            if code == errors.OffsetOutOfRangeError.errno:
+                raise PositionLost(partition)
+            failures.check(code, topic)
+            if data:
+                chunk = unpack(partition, positions[partition], data, aborted)
+                if chunk.position > positions[partition]:
+                    chunks.append(chunk)
+    return chunks

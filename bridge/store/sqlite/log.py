@@ -41,6 +41,13 @@ class SqliteLog:
     async def reader(self, positions: Mapping[Partition, int]) -> AsyncIterator[Reader]:
         yield SqliteReader(self, dict(positions))
 
+    async def fetch(self, partition: Partition, position: int) -> Chunk:
+        chunks = await self._query_chunks({partition: position})
+        return chunks[0] if chunks else Chunk(partition, [], position)
+
+    async def open_transactions(self, topic: str) -> Mapping[Partition, int]:
+        return {}
+
     async def chunks_from(self, positions: Mapping[Partition, int], wait: float) -> list[Chunk]:
         clock = asyncio.get_running_loop().time
         deadline = clock() + wait
@@ -84,6 +91,8 @@ class SqliteLog:
 
 
 class SqliteReader:
+    was_interrupted = False
+
     def __init__(self, log: SqliteLog, positions: Mapping[Partition, int]) -> None:
         self._log = log
         self._positions = positions
