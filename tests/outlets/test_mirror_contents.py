@@ -27,25 +27,35 @@ async def contents(rig, wanted, account="acme"):
     return {data["note_id"]: data for data in (await until(equal))[0].values()}
 
 
+async def commit_as_format_1(rig, notes_by_account_and_feed):
+    """As mirrors of that format leave their notes: in the notes topic alone."""
+    async with open_store(rig.config(MIRROR)) as store:
+        await store.prepare()
+        for (account, feed), notes in notes_by_account_and_feed.items():
+            source = [("ce_source", f"/feeds/{feed}".encode())]
+            records = [
+                Record(
+                    id_.encode(),
+                    text and orjson.dumps({"markdown": text, "trashed": False}),
+                    source,
+                )
+                for id_, text in notes
+            ]
+            key = f"endpoint/mirror:{account}/mirror".encode()
+            number = shard_of(TaskId("account", account), store.shard_count)
+            state = Record(key, orjson.dumps([len(records), [feed]]))
+            notes_topic, state_topic = f"{rig.name}.notes", f"{rig.name}.state"
+            async with store.open_shard(number) as shard:
+                await shard.commit(
+                    {Partition(notes_topic, 0): records, Partition(state_topic, number): [state]}
+                )
+
+
 async def store_as_format_1(rig, notes):
-    """As a mirror of that format leaves them: in the notes topic alone, with older versions."""
     async with rig.running(MIRROR) as gateway:
         await rig.published(2)
         await gateway.reads(0, "endpoint_backlog_events", **TASK)
-    source = [("ce_source", b"/feeds/notes")]
-    records = [
-        Record(id_.encode(), text and orjson.dumps({"markdown": text, "trashed": False}), source)
-        for id_, text in notes
-    ]
-    state = Record(b"endpoint/mirror:acme/mirror", orjson.dumps([len(records), ["notes"]]))
-    async with open_store(rig.config(MIRROR)) as store:
-        await store.prepare()
-        number = shard_of(TaskId("account", "acme"), store.shard_count)
-        async with store.open_shard(number) as shard:
-            notes_topic, state_topic = f"{rig.name}.notes", f"{rig.name}.state"
-            await shard.commit(
-                {Partition(notes_topic, 0): records, Partition(state_topic, number): [state]}
-            )
+    await commit_as_format_1(rig, {("acme", "notes"): notes})
 
 
 async def test_a_creation_stays_one_when_edits_are_merged_with_it(each_rig):

@@ -33,17 +33,14 @@ async def remove_notes(
     if state is None:
         return 0
     services = MirrorServices(store, topics, contents, writer, task, is_configured)
-    notes = MirroredNotes(services, state.account or task.name.removeprefix(PREFIX), state)
-    await notes.settle()
-    state.sequence = max(state.sequence, contents.sequence(notes.account))
+    notes = MirroredNotes(services, task.name.removeprefix(PREFIX), state)
     state.refresh = RefreshState(time.time(), lists=True)  # in case the mirror runs on half emptied
-    count = await notes.remove_all(time.time(), from_notes_topic=True)
-    if not state.customer or state.written:
-        # What format 1 wrote, and what other accounts were left to decide on, is in no index.
+    count = await notes.remove_all(time.time())
+    if not state.adopted:
         async with aclosing(current_notes(store.log, topics.notes, state.feeds)) as reads:
             async for read in reads:
                 await notes.room()
                 notes.release(read.note_id, read.feed, time.time())
-                count += not state.adopted
+                count += 1
         await writer.flush()
     return count

@@ -40,11 +40,11 @@ class MirrorKind(EndpointKind):
         self._clients = {feed.name: client_of(context, feed) for feed in settings.mirrored}
         stored, now, feeds = load(context.state), time.time(), tuple(self._clients)
         self._state = stored or MirrorState(
-            0, feeds, self._account, adopted=True, customer=self._is_customer, began=now
+            0, feeds, adopted=True, customer=self._is_customer, began=now
         )
         self._state.refreshed_at = self._state.refreshed_at or now
         self._needs_first_load = not stored and not all(map(self._expects_snapshot, feeds))
-        self._services = MirrorServices(
+        services = MirrorServices(
             context.store,
             context.topics,
             context.contents,
@@ -52,7 +52,7 @@ class MirrorKind(EndpointKind):
             context.id,
             context.rename_guard.is_configured,
         )
-        self._notes = MirroredNotes(self._services, self._account, self._state)
+        self._notes = MirroredNotes(services, self._account, self._state)
         self._updater = NoteUpdater(self._notes, self._clients)
         self._refresher = Refresher(
             context, self._notes, self._updater, self._clients, settings.refresh_seconds
@@ -111,10 +111,8 @@ class MirrorKind(EndpointKind):
     async def _prepare(self) -> None:
         """Repair whatever has changed under the stored state. Each step can be repeated."""
         context, state, notes = self._context, self._state, self._notes
-        if state.account not in (None, self._account):
-            await self._leave_former_account()
         outdated = state.customer != self._is_customer or not {*state.feeds} <= {*self._clients}
-        state.account, state.customer = self._account, self._is_customer
+        state.customer = self._is_customer
         await notes.open()
         extents = await context.store.log.extents(context.topics.notes) if state.written else {}
         if was_deleted := sum(extent.end for extent in extents.values()) < state.written:
@@ -128,14 +126,6 @@ class MirrorKind(EndpointKind):
             await context.common.get(Adoption, make).adopt_into(notes)
         state.adopted, state.feeds = True, tuple(self._clients)
         notes.save()
-
-    async def _leave_former_account(self) -> None:
-        """The account was renamed and its mirror moved. Content events name their account."""
-        state = self._state
-        former = MirroredNotes(self._services, state.account or "", state)
-        await former.remove_all(time.time(), from_notes_topic=False)
-        state.adopted = False
-        self._refresher.ask(time.time(), lists=True)
 
     async def _refresh(self) -> None:
         if PAUSED not in self._context.state:

@@ -65,12 +65,13 @@ class MirroredNotes:
                 topic = await self._services.store.topic(partition.topic)
                 self._largest[partition] = topic.max_record_bytes
         await self.settle()
-        self.state.sequence = max(self.state.sequence, self._index.sequence(self.account))
 
     async def settle(self) -> None:
         """Wait until the index has all of its writes."""
         await self._services.writer.flush()
         await self._index.catch_up()
+        # The topic is ahead of the state if that was lost.
+        self.state.sequence = max(self.state.sequence, self._index.sequence(self.account))
 
     async def room(self) -> None:
         await self._services.writer.room()
@@ -121,19 +122,13 @@ class MirroredNotes:
             records |= self._release(note_id, feed, now, trashed=trashed)
         self._queue(note_id, None, records)
 
-    async def remove_all(self, now: float, *, from_notes_topic: bool) -> int:
+    async def remove_all(self, now: float) -> int:
         await self.settle()
         count = self._index.count(self.account)
         for part in range(PARTS):
             for note_id in self.indexed_ids(part):
                 await self.room()
-                if not (before := self.version(note_id)):
-                    continue
-                removal = NoteVersion(before.feed, now, thread=before.thread)
-                records = {self._index.partition: self._content(note_id, removal, "updated", None)}
-                if from_notes_topic and before.in_notes_topic:
-                    records |= self._release(note_id, before.feed, now)
-                self._queue(note_id, None, records)
+                self.remove(note_id, now)
         await self.settle()
         return count
 

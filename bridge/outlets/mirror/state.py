@@ -23,7 +23,6 @@ class MirrorState(msgspec.Struct, array_like=True):
 
     written: int  # records of the notes topic, to notice when that was deleted
     feeds: tuple[str, ...]
-    account: str | None = None  # under which its content events are stored
     adopted: bool = False  # all that the notes topic has of it is in the content topic too
     customer: bool = False
     sequence: int = 0  # of its last content event
