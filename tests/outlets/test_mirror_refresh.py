@@ -116,6 +116,16 @@ async def test_a_note_that_grows_too_large_unannounced_loses_its_older_text(rig)
         await gateway.reads(1, "endpoint_dead_letters", **TASK)
 
 
+async def test_a_snapshot_whose_list_keeps_failing_needs_a_person(rig, monkeypatch):
+    monkeypatch.setattr("bridge.feeds.snapshot.LASTING_SECONDS", 0.1)
+    rig.account.library.fill(1)
+    rig.sim.faults.inject(Refuse("timed_out"), "notes", probability=1)
+    async with rig.running({"notes": {"snapshot": "initial"}}, wait=False) as gateway:
+        await gateway.in_state("snapshot_stopped")
+        rig.sim.faults.clear()
+        await gateway.in_state("running")
+
+
 async def test_a_note_that_is_gone_costs_no_call_of_accounts_that_never_had_it(rig):
     accounts = {"acme": rig.account_settings(MIRROR)}
     for number in range(5):

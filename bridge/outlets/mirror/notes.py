@@ -124,7 +124,8 @@ class MirroredNotes:
 
     async def remove_all(self, now: float) -> int:
         await self.settle()
-        count = self._index.count(self.account)
+        if count := self._index.count(self.account):
+            await self.open()  # someone may have deleted the notes topic
         for part in range(PARTS):
             for note_id in self.indexed_ids(part):
                 await self.room()
