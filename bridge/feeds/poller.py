@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from functools import partial
 from typing import TypeVar
 
@@ -21,7 +21,6 @@ CURSOR_EXPIRED = "cursor_expired"
 _EXPIRY = (CURSOR_EXPIRED,)
 QUIET_CURSOR_SECONDS = 600.0  # how often the cursor of empty pages is stored
 YIELD = Backoff(first=1.0, longest=10.0)  # to another reader, or to a feed that gives only gaps
-READ_AHEAD_EVENTS = 50  # for a smaller page, prefetching costs more than it saves
 LARGE_PAGE_BYTES = 2**20  # it keeps its part of the byte budget until it is durable
 
 
@@ -46,17 +45,11 @@ class Poller:
     async def keep_polling(self, wait: Callable[[], int]) -> None:
         more = True  # the first poll does not wait, so the feed's state shows at once
         reading = Subscription(self.current.id, cursor=self.current.cursor)
-        ahead: asyncio.Task[Answered | Failure] | None = None
-        async with asyncio.TaskGroup() as group:
-            backlog = Backlog(self.accept, group)
+        with closing(Backlog(self.accept)) as backlog:
             while True:
-                answer = await (ahead or self.read(reading, 0 if more else wait(), _EXPIRY))
-                ahead = None
+                answer = await self.read(reading, 0 if more else wait(), _EXPIRY)
                 if isinstance(answer, Answered) and _is_of_backlog(answer.page):
                     reading.cursor, more = answer.page.cursor, True
-                    if answer.page.size >= READ_AHEAD_EVENTS:
-                        ahead = group.create_task(self.read(reading, 0, _EXPIRY), name="next page")
-                        await asyncio.sleep(0)  # ThreadPage works on that while this is published
                     self._report_running()
                     backlog.add(answer.page)
                 else:
@@ -79,9 +72,15 @@ class Poller:
 
     def accept(self, page: Page) -> bool:
         """Queue the page's commit. True if more is waiting."""
-        moved = self.current.move_to(page.cursor, time.time())
+        current = self.current
+        before = current.cursor, current.cursor_time
+        moved = current.move_to(page.cursor, time.time())
         if page.size:
-            self._publisher.publish(page.events, page.unusable, has_more=page.has_more)
+            try:
+                self._publisher.publish(page.events, page.unusable, has_more=page.has_more)
+            except Exception:
+                current.cursor, current.cursor_time = before  # a snapshot may yet store it
+                raise
         elif self._unstored_seconds() > QUIET_CURSOR_SECONDS:
             self._publisher.save()
         return page.has_more and (moved or page.size > 0)

@@ -11,7 +11,7 @@ chunk may hold one, and a search of that chunk decides.
 
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import repeat
 from operator import and_
 
@@ -28,6 +28,7 @@ _BUCKET_IDS = 600  # on average, at most
 _MOST_BUCKETS = 2**16
 
 Changes = dict[str, bytes | None]
+_IsKnown = Callable[[bytes, Iterator[int]], bool]
 
 
 class _Chunk(msgspec.Struct, frozen=True, gc=False):
@@ -55,33 +56,34 @@ class _Index:
     """For each ID, oldest first in its bucket: a mark from its hash, and the tag of its chunk."""
 
     def __init__(self, buckets: int) -> None:
-        self.marks = [""] * buckets  # a character each, since text is searched fastest
-        self.tags = [bytearray() for _ in range(buckets)]
+        self.size = buckets
+        self._marks = [""] * buckets  # a character each, since text is searched fastest
+        self._tags = [bytearray() for _ in range(buckets)]
 
-    def places(self, ids: Sequence[bytes]) -> Iterator[tuple[int, str]]:
-        """The bucket and the mark of each."""
+    def add(self, ids: Sequence[bytes], tag: int, is_known: _IsKnown | None = None) -> list[bytes]:
+        """Returns those left out: their mark is there, and `is_known` confirms them."""
+        marks, tags, last, known = self._marks, self._tags, self.size - 1, []
         words = _hash_words(ids)
-        return zip(self._buckets(words), map(chr, words[1::4]), strict=True)
-
-    def _buckets(self, words: Sequence[int]) -> Iterator[int]:
-        return map(and_, words[0::4], repeat(len(self.marks) - 1))
-
-    def add(self, ids: Sequence[bytes], tag: int) -> None:
-        marks, tags = self.marks, self.tags
-        for bucket, mark in self.places(ids):
-            marks[bucket] += mark
-            tags[bucket].append(tag)
+        for event_id, bucket, mark in zip(ids, words[0::4], map(chr, words[1::4]), strict=True):
+            present = marks[bucket := bucket & last]
+            if mark in present and is_known and is_known(event_id, self._tags_of(bucket, mark)):
+                known.append(event_id)
+            else:
+                marks[bucket] = present + mark
+                tags[bucket].append(tag)
+        return known
 
     def remove_oldest(self, ids: Sequence[bytes]) -> None:
-        for bucket, count in Counter(self._buckets(_hash_words(ids))).items():
-            self.marks[bucket] = self.marks[bucket][count:]
-            self.tags[bucket] = self.tags[bucket][count:]
+        buckets = map(and_, _hash_words(ids)[0::4], repeat(self.size - 1))
+        for bucket, count in Counter(buckets).items():
+            self._marks[bucket] = self._marks[bucket][count:]
+            self._tags[bucket] = self._tags[bucket][count:]
 
-    def candidates(self, bucket: int, mark: str) -> Iterator[int]:
-        """The tags of the chunks that may hold an ID, newest first."""
-        at = len(self.marks[bucket])
-        while (at := self.marks[bucket].rfind(mark, 0, at)) >= 0:
-            yield self.tags[bucket][at]
+    def _tags_of(self, bucket: int, mark: str) -> Iterator[int]:
+        """Newest first."""
+        at = len(self._marks[bucket])
+        while (at := self._marks[bucket].rfind(mark, 0, at)) >= 0:
+            yield self._tags[bucket][at]
 
 
 def _hash_words(ids: Sequence[bytes]) -> Sequence[int]:
@@ -124,21 +126,18 @@ class Repeats:
         while self._size and self._groups[0][0].time < now - self._window.age:
             self._drop_oldest(changes)
         index = self._index_for(self._size + min(len(ids), self._window.ids))
-        distinct, marks = list(dict.fromkeys(ids)), index.marks
-        fresh = [
-            event_id
-            for event_id, (bucket, mark) in zip(distinct, index.places(distinct), strict=True)
-            if mark not in marks[bucket]
-            or not self._holds(event_id, index.candidates(bucket, mark))
-        ]
-        start = 0
-        while start < len(fresh):
+        distinct, fresh, start = list(dict.fromkeys(ids)), [], 0
+        while start < len(distinct):
             if self._open_size >= self._full_size:
                 self._close_group(changes)
-            some = fresh[start : start + self._full_size - self._open_size]
-            index.add(some, (self._first_tag + len(self._groups) - 1) % _TAGS)
-            self._append(some, int(now + 1), changes)
+            some = distinct[start : start + self._full_size - self._open_size]
             start += len(some)
+            tag = (self._first_tag + len(self._groups) - 1) % _TAGS
+            if known := set(index.add(some, tag, self._holds)):
+                some = [event_id for event_id in some if event_id not in known]
+            if some:
+                self._append(some, int(now + 1), changes)
+                fresh += some
         while self._size and self._size - self._groups[0][0].size >= self._window.ids:
             self._drop_oldest(changes)
         return fresh, changes
@@ -163,10 +162,10 @@ class Repeats:
         return changes
 
     def _index_for(self, size: int) -> _Index:
-        buckets = len(self._index.marks) if self._index else 1
+        buckets = self._index.size if self._index else 1
         while buckets < _MOST_BUCKETS and size > buckets * _BUCKET_IDS:
             buckets *= 4
-        if self._index is None or buckets > len(self._index.marks):
+        if self._index is None or buckets > self._index.size:
             self._index = _Index(buckets)
             for tag, group in enumerate(self._groups, self._first_tag):
                 for chunk in group:

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from bridge.backoff import Backoff
+from bridge.feeds.repeats import Repeats
 from bridge.runtime import committer
-from bridge.simulator import Garbage, Hang, Refuse, Reset, Truncate
+from bridge.simulator import Delay, Garbage, Hang, Refuse, Reset, Truncate
 from bridge.store.seam import Unavailable
 from tests.harness import gaps, ids, until
 
@@ -242,3 +243,30 @@ async def test_bad_events_become_dead_letters_with_their_bodies_and_the_feed_goe
     assert found == bodies
     assert {"feed/notes/notes/big", "feed/notes/notes/deep"} < parts.keys()
     assert gateway.metric("events_unpublishable_total", feed="notes") == 3
+
+
+async def test_small_pages_of_a_backlog_are_published_while_the_next_is_awaited(rig):
+    rig.sim.page_size = 2
+    async with rig.running():
+        pass
+    sent = rig.account.emit(7)
+    rig.sim.faults.inject(Delay(0), times=3)
+    rig.sim.faults.inject(Hang())
+    async with rig.running():
+        assert ids(await rig.published(6)) == sent[:6]
+
+
+async def test_a_fault_in_publishing_a_backlog_skips_no_event(rig, monkeypatch):
+    faults, real = [ZeroDivisionError()], Repeats.admit
+
+    def admit(self, events, now):
+        if faults:
+            raise faults.pop()
+        return real(self, events, now)
+
+    async with rig.running():
+        pass
+    sent = rig.account.emit(350)
+    monkeypatch.setattr(Repeats, "admit", admit)
+    async with rig.running():
+        assert ids(await rig.published(including=sent[-1])) == sent

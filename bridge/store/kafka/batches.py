@@ -10,10 +10,11 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import accumulate, repeat
+from operator import add
 from typing import Any, NamedTuple
 
+import google_crc32c
 from aiokafka import codec
-from aiokafka.record.util import calc_crc32c
 
 from bridge.events import (
     CONTENT_TYPE,
@@ -60,8 +61,8 @@ class Batch(NamedTuple):
         head = _CHECKED.pack(
             self.codec | _TRANSACTIONAL, last_offset, *times, *producer, self.count
         )
-        checked = head + self.records
-        return _UNCHECKED.pack(0, self.size - 12, -1, 2, calc_crc32c(checked)) + checked
+        checksum = google_crc32c.extend(google_crc32c.value(head), self.records)
+        return _UNCHECKED.pack(0, self.size - 12, -1, 2, checksum) + head + self.records
 
 
 def encode(
@@ -79,7 +80,7 @@ def encode(
                 own_times[len(contents)] = round(record.time * 1000)
             contents.append(_content(record))
     lead = _LEAD_BYTES + (_TIME_BYTES if own_times else 1)
-    ends = list(accumulate(map(lead.__add__, map(len, contents)), initial=0))
+    ends = list(accumulate(map(add, map(len, contents), repeat(lead)), initial=0))
     start = 0
     while start < len(contents):
         fitting = bisect_right(ends, ends[start] + max_bytes - _HEADER_BYTES) - 1
@@ -96,7 +97,7 @@ def _batch(contents: list[bytes], times: list[int], compression: str) -> Batch:
     if len(times) > 1:
         leads = [b"\0" + _varint(time - times[0]) + _varint(n) for n, time in enumerate(times)]
     pieces = [b""] * (3 * len(contents))
-    pieces[0::3] = [_VARINTS[len(a) + len(b)] for a, b in zip(leads, contents, strict=True)]
+    pieces[0::3] = map(_VARINTS.__getitem__, map(add, map(len, leads), map(len, contents)))
     pieces[1::3], pieces[2::3] = leads, contents
     plain = b"".join(pieces)
     number, compress = _CODECS[compression]
