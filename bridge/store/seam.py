@@ -4,7 +4,7 @@ Every call ends within a bounded time, and raises nothing but a `StoreError`.
 """
 
 import math
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
 
@@ -165,8 +165,17 @@ class Store(Protocol):
     async def prepare(self) -> None:
         """Create or verify the gateway's own topics. May be called again at any time."""
 
-    async def topic(self, name: str) -> Topic:
-        """Describe a topic. One that is not the gateway's own is created or verified for events."""
+    async def topic(self, name: str, *, fresh: bool = False) -> Topic:
+        """Describe a topic. One that is not the gateway's own is created or verified for events.
+
+        The answer is remembered until `prepare`, or a call with `fresh`.
+        """
+
+    async def topic_ids(self, names: Collection[str]) -> Mapping[str, str]:
+        """The IDs that these topics have now. One that does not exist is left out."""
+
+    async def erase(self, unwanted: Callable[[str, Entry], bool]) -> bool:
+        """Remove records from the topics that are not compacted. False if the store cannot."""
 
     async def post(self, partition: Partition, record: Record) -> None:
         """Append one record without owning a shard. It may be appended twice."""

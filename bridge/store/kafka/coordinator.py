@@ -75,6 +75,17 @@ async def examine_group(brokers: Brokers, group: str) -> None:
         raise explain(error, group) from None
 
 
+async def has_members(brokers: Brokers, group: str) -> bool:
+    try:
+        address = _address_in(await brokers.send_to_any(_find_request(group)))
+        described = await brokers.send(address, DescribeGroupsRequest([group]))
+        [(code, _, _, _, _, members, *_)] = described.groups
+        check(code)
+    except tuple(_REMEDIES) as error:
+        raise explain(error, group) from None
+    return bool(members)
+
+
 def _find_request(group: str) -> FindCoordinatorRequest:
     return FindCoordinatorRequest(group, coordinator_type=0)
 

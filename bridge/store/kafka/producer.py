@@ -139,8 +139,7 @@ class Producer:
         if answer.throttle_time_ms:
             self.quota.note(size, answer.throttle_time_ms / 1000, time.monotonic())
         for topic, (number, code, offset) in answer.partitions:
-            if code != errors.DuplicateSequenceNumber.errno:
-                check(code, topic)
+            check(code, topic)
             self._note_stored(Partition(topic, number), offset, unsent)
 
     def _note_stored(self, partition: Partition, offset: int, unsent: _Unsent) -> None:
@@ -148,10 +147,9 @@ class Producer:
         if not unsent[partition]:
             del unsent[partition]
         self._sequences[partition] = (self._sequences.get(partition, 0) + count) % 2**31
-        if offset >= 0:
-            if offset < self._ends.get(partition, 0):
-                raise _Final(f"the topic {partition.topic} has lost records, or was created anew")
-            self._ends[partition] = offset + count
+        if 0 <= offset < self._ends.get(partition, 0):
+            raise _Final(f"the topic {partition.topic} has lost records, or was created anew")
+        self._ends[partition] = offset + count
 
     async def _end(self, *, commit: bool) -> None:
         """Not sent again without an answer: a late copy could commit half of the next one."""

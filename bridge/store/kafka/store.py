@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 
@@ -13,7 +13,7 @@ from bridge.config import KafkaConfig
 from bridge.events import Record
 from bridge.store.kafka.admin import create_topic, describe_topic, topic_ids
 from bridge.store.kafka.brokers import Brokers, persist
-from bridge.store.kafka.coordinator import Coordinator
+from bridge.store.kafka.coordinator import Coordinator, has_members
 from bridge.store.kafka.layout import settle_layout
 from bridge.store.kafka.log import KafkaLog
 from bridge.store.kafka.lookup import SharedLookup
@@ -22,7 +22,7 @@ from bridge.store.kafka.plan import commands_id, layout_id, plan_topic, shard_id
 from bridge.store.kafka.rules import Finding, judge, left_out, without_history
 from bridge.store.kafka.security import Security
 from bridge.store.kafka.shard import open_writer
-from bridge.store.seam import Fenced, Log, Ownership, Partition, Refused, Shard, Topic
+from bridge.store.seam import Entry, Fenced, Log, Ownership, Partition, Refused, Shard, Topic
 from bridge.topics import OwnTopics
 
 _POST_TRIES = 8
@@ -66,6 +66,14 @@ class KafkaStore:
 
     async def topic_ids(self, names: Collection[str]) -> dict[str, str]:
         return await persist("look the topics up", partial(topic_ids, self._brokers, names))
+
+    async def erase(self, unwanted: Callable[[str, Entry], bool]) -> bool:
+        """Kafka removes such records only by their age."""
+        return False
+
+    async def is_in_use(self) -> bool:
+        ask = partial(has_members, self._brokers, self._name)
+        return await persist(f"look at the group {self._name}", ask)
 
     async def post(self, partition: Partition, record: Record) -> None:
         """Replicas that post at the same moment fence each other, and try again."""
