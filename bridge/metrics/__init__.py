@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import chain, islice
-from typing import Any
 
 from prometheus_client import (
     CollectorRegistry,
@@ -80,14 +79,6 @@ class Metrics:
         )
         self.asyncio_tasks = self._gauge("asyncio_tasks", "Tasks on the event loop.")
 
-        self.registry: Any = _Old(self)
-        self.attempts: Any = _Old(self, "attempts")
-        self.deliveries: Any = _Old(self, "deliveries")
-        self.dead_letters: Any = _Old(self, "dead_letters")
-        self.endpoint_gaps: Any = _Old(self, "gaps")
-        self.attempt_duration: Any = _Old(self, "duration")
-        self.delivery_delay: Any = _Old(self, "delay")
-
     def endpoint(self, name: str) -> EndpointMetrics:
         if name not in self._endpoints:
             self._endpoints[name] = EndpointMetrics()
@@ -146,52 +137,3 @@ class Metrics:
 
     def _gauge(self, name: str, description: str) -> Gauge:
         return Gauge(f"bridge_{name}", description, registry=self._registry)
-
-
-class _Old:
-    """What callers use until they have moved to `endpoint` and `scrape`."""
-
-    def __init__(self, metrics: Metrics, what: str = "", name: str = "", outcome: str = "") -> None:
-        self._metrics, self._what, self._name, self._outcome = metrics, what, name, outcome
-        self._names: Collection[str] = ()
-
-    def labels(self, name: str, outcome: str = "") -> "_Old":
-        self._metrics.endpoint(name)
-        return _Old(self._metrics, self._what, name, outcome)
-
-    def inc(self, amount: int = 1) -> None:
-        endpoint = self._metrics.endpoint(self._name)
-        if self._what == "attempts":
-            endpoint.attempts[self._outcome] += amount
-        elif self._what != "deliveries":
-            setattr(endpoint, self._what, getattr(endpoint, self._what) + amount)
-
-    def observe(self, seconds: float) -> None:
-        from bisect import bisect_left
-
-        from bridge.metrics.endpoints import DELAYS
-
-        endpoint = self._metrics.endpoint(self._name)
-        if self._what == "duration":
-            endpoint.durations[bisect_left(DURATIONS, seconds)] += 1
-            endpoint.duration_sum += seconds
-        else:
-            endpoint.delays[bisect_left(DELAYS, seconds)] += 1
-            endpoint.delay_sum += seconds
-
-    def restricted_registry(self, names: Collection[str]) -> "_Old":
-        restricted = _Old(self._metrics)
-        restricted._names = names
-        return restricted
-
-    def collect(self) -> Any:
-        from prometheus_client.parser import text_string_to_metric_families as parse
-
-        return parse(b"".join(self._metrics.scrape(self._names)).decode())
-
-    def get_sample_value(self, name: str, labels: Mapping[str, str]) -> Any:
-        for family in self.restricted_registry([name]).collect():
-            for sample in family.samples:
-                if sample.name == name and labels.items() <= sample.labels.items():
-                    return sample.value
-        return None
