@@ -8,6 +8,7 @@ Plain rules that are handed the time.
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from http import HTTPStatus
 from itertools import islice
 from typing import assert_never
@@ -55,6 +56,7 @@ class DeliveryQueue:
             endpoint.concurrency, MOST_CONCURRENCY if endpoint.customer else MOST
         )
         self.lanes = Lanes()
+        self.lane_of = partial(lane_of, endpoint.ordering)
         self._ordering = endpoint.ordering
         self._schedule = endpoint.retry_schedule
         self._next_number = 0
@@ -71,11 +73,6 @@ class DeliveryQueue:
         self._changes = Changes()
 
     # Taking events in
-
-    def lane_of(self, message: Message) -> str | None:
-        if self._ordering == "subject":
-            return message.subject
-        return message.source if self._ordering == "feed" else None
 
     def window_size(self) -> int:
         return max(WINDOW_EVENTS, 4 * self.limit.value)
@@ -337,6 +334,12 @@ class DeliveryQueue:
         for delivery in self.owed():
             delivery.next = None
             self.lanes.add(delivery)
+
+
+def lane_of(ordering: str, message: Message) -> str | None:
+    if ordering == "subject":
+        return message.subject
+    return message.source if ordering == "feed" else None
 
 
 def kept_text(message: Message, answer: Answer) -> str:

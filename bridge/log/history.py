@@ -17,7 +17,7 @@ import structlog
 from bridge.events import Message, Record
 from bridge.log.append import Records
 from bridge.store.scan import scan
-from bridge.store.seam import Extent, Partition, Refused, Store, StoreError
+from bridge.store.seam import Entry, Extent, Partition, Refused, Store, StoreError
 
 RECHECK_SECONDS = 60.0  # whether the topic may be used by now
 _ATTEMPTS_IN_A_RECORD = 20  # each with up to a kilobyte of an answer
@@ -53,8 +53,33 @@ class HistoryRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     ranges: list[Range] = []
     attempts: list[PastAttempt] = []
 
+    def attempts_at(self, message: Message, partition: Partition, offset: int) -> list[PastAttempt]:
+        """Those at one event, given with its place in the log."""
+        source, id_ = message.source, message.id
+        return [
+            *(
+                each
+                for each in self.attempts
+                if each.source == source
+                and id_ in (each.event_id, each.event_id.rpartition("~")[0])
+            ),
+            *(
+                PastAttempt(source, id_, each.time, "delivered", each.status, "", None)
+                for each in self.ranges
+                if each.first <= offset <= each.last and each.partition == partition
+            ),
+        ]
+
 
 _decode = msgspec.json.Decoder(HistoryRecord).decode
+
+
+def record_of(entry: Entry) -> HistoryRecord:
+    """Empty for what someone else wrote."""
+    try:
+        return _decode(entry.value or b"")
+    except msgspec.DecodeError:
+        return HistoryRecord()
 
 
 class History:
@@ -101,8 +126,7 @@ class History:
             async for chunk in chunks:
                 for entry in chunk.entries:
                     if entry.key in keys:
-                        with suppress(msgspec.DecodeError):
-                            yield entry.key.decode(), _decode(entry.value or b"")
+                        yield entry.key.decode(), record_of(entry)
 
 
 class Journal:

@@ -46,10 +46,14 @@ def split_key(stored_key: bytes) -> tuple[TaskId, str] | None:
 
 
 async def read_states(
-    log: Log, extents: Mapping[Partition, Extent], only_keys: Collection[str] = ()
+    log: Log,
+    extents: Mapping[Partition, Extent],
+    only_keys: Collection[str] = (),
+    only_tasks: Collection[TaskId] = (),
 ) -> dict[int, States]:
     """The states in these partitions, by shard."""
     suffixes = tuple(f"/{key}".encode() for key in only_keys) or b""
+    prefixes = tuple(f"{task}/".encode() for task in only_tasks) or b""
     newest: dict[int, dict[bytes, bytes]] = defaultdict(dict)
     async with aclosing(scan(log, extents)) as chunks:
         async for chunk in chunks:
@@ -57,7 +61,7 @@ async def read_states(
             for entry in chunk.entries:
                 if entry.value is None:
                     values.pop(entry.key, None)
-                elif entry.key.endswith(suffixes):
+                elif entry.key.endswith(suffixes) and entry.key.startswith(prefixes):
                     values[entry.key] = entry.value
     return {shard: _by_task(values) for shard, values in newest.items()}
 
