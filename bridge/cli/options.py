@@ -41,6 +41,12 @@ _OPTIONS = (
         help="Deliver signed webhooks here, such as localhost:3000/hooks, or 3000 for that port "
         "on this machine. Repeatable; not with a file.",
     ),
+    click.option(
+        "--with-content",
+        is_flag=True,
+        help="Read each note, and forward its text too, as bridge.content.* events; "
+        "not with a file.",
+    ),
     click.option("--api-url", metavar="URL", help="ThreadPage's API; not with a file."),
     click.option(
         "--data-dir",
@@ -85,6 +91,7 @@ def config_options(command: Callable[..., None]) -> Callable[..., None]:
         kafka: str | None,
         events: tuple[str, ...],
         forward_to: tuple[str, ...],
+        with_content: bool,
         api_url: str | None,
         data_dir: Path | None,
         listen: str | None,
@@ -96,6 +103,10 @@ def config_options(command: Callable[..., None]) -> Callable[..., None]:
             raise click.UsageError("--events does not go with -c; set event_types in the file")
         if path and forward_to:
             raise click.UsageError("--forward-to does not go with -c; add endpoints to the file")
+        if path and with_content:
+            raise click.UsageError(
+                "--with-content does not go with -c; set mirror_notes in the file"
+            )
         if path and api_url is not None:
             raise click.UsageError("--api-url does not go with -c; set api_url in the file")
         source = Source(
@@ -106,6 +117,7 @@ def config_options(command: Callable[..., None]) -> Callable[..., None]:
             data_dir=data_dir,
             listen=listen,
             forward_to=forward_to,
+            with_content=with_content,
         )
         command(*args, source=source, **others)
 

@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import logging
+import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -42,6 +43,8 @@ def run_until_signal(main: Callable[[asyncio.Event], Awaitable[T]]) -> T:
     with suppress(ValueError, OSError):
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most if most > 0 else 65_536, most))
+    # Half of these do DNS lookups. With libuv's four, two slow names would stall all others.
+    os.environ.setdefault("UV_THREADPOOL_SIZE", "64")
     return uvloop.run(with_signals())
 
 

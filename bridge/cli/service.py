@@ -30,7 +30,7 @@ async def serve(
     async with listening(gateway, config, token) as url, AsyncExitStack() as stack:
         log.info("listening", url=str(url))
         local = local_url(config.listen.host, url.port or 0)
-        file = str(start.source.path.resolve()) if start and start.source.path else None
+        file = start.source.project.identity if start and start.source.path else None
         try:
             stack.enter_context(registered(Registration(local, file, token)))
         except OSError as error:

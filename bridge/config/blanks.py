@@ -29,4 +29,5 @@ def means_default(key: Key, field: FieldInfo, kind: Any) -> bool:
         return False
     if type(default) is tuple:
         return all(isinstance(each, float) for each in default) and bool(default)
-    return get_origin(kind) is Literal or isinstance(default, int | float | Address | Section)
+    is_choice = get_origin(kind) is Literal or default == "auto"
+    return is_choice or isinstance(default, int | float | Address | Section)

@@ -81,8 +81,9 @@ def _syntax_problem(path: Path, error: yaml.MarkedYAMLError) -> str:
     since = (
         f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
     )
+    fence = "remove any ``` copied with it, " if "start any token" in str(error.problem) else ""
     return (
-        f"{path}:{line}: is not valid YAML ({error.problem}{since}); "
+        f"{path}:{line}: is not valid YAML ({error.problem}{since}); {fence}"
         f"indent evenly, write 'key: value', {_SPACES}, and {_QUOTE}"
     )
 

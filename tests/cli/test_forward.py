@@ -209,3 +209,17 @@ async def test_it_still_starts_when_the_default_port_is_taken(rig, hooks):
             assert url.port != default.port
             assert await get(url / "healthz") == (200, "ok\n")
             stop.set()
+
+
+async def test_with_content_forwards_each_notes_text_beside_its_event(rig, hooks):
+    notes = rig.account.library
+    thread = notes.add_thread()
+    async with rig.process(*laptop(rig), *hooks.flag, "--with-content"):
+        await until(lambda: rig.token.subscriptions and rig.subscription.waiting)
+        notes.add_note(thread, "Buy milk")
+
+        def events():
+            return {event["type"]: event for event in (json.loads(b) for b, _ in hooks.requests)}
+
+        await until(lambda: {"note.created", "bridge.content.updated"} <= events().keys())
+    assert events()["bridge.content.updated"]["data"]["note"]["markdown"] == "Buy milk"

@@ -275,7 +275,7 @@ def test_no_sequence_of_edits_sends_an_event_to_another_customer(edits):
                 config = site.settle() if edit == ("settle",) else site.accounts.config
             log |= {(f.name, f.account, token_of(config, f.name)) for f in config.feeds.values()}
             for name, endpoint in config.endpoints.items():
-                takes = Filter(endpoint).takes
+                takes = Filter(endpoint, is_former=lambda feed: True).takes
                 for feed, account, token in log:
                     source = source_of(feed).decode()
                     message = Message(

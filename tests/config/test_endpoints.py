@@ -49,7 +49,7 @@ def test_secrets_come_from_lists_and_files_which_an_offline_check_does_not_need(
         ({"filter": "a || contains(b)"}, "give contains() 2 arguments, not 1"),
         ({"filter": "a[::0]"}, "step of 0"),
         ({"filter": "(" * 2000 + "a" + ")" * 2000}, "nested too deeply"),
-        ({"concurrency": 1001}, "at most 1000"),
+        ({"concurrency": 1001}, "from 1 to 1,000"),
         ({"rate_limit": "nan"}, "rate_limit: write a number"),
         ({"retry_schedule": [1] * 101}, "keep at most 100"),
         ({"headers": "{Content-Length: 1}"}, "that the gateway controls"),
