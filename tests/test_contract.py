@@ -7,9 +7,12 @@ from jsonschema import Draft7Validator
 
 from bridge.config import Config
 from bridge.contract.asyncapi import document
-from bridge.contract.events import EVENT_TYPES
+from bridge.contract.events import EVENT_TYPES, TEST
 from bridge.contract.samples import sample_message
+from bridge.outlets.webhook.inspection import send_trial
+from bridge.outlets.webhook.settings import WebhookSettings
 from dev.asyncapi import faults_of
+from tests.harness import until
 
 OPEN_SHAPES = ("other", "note.", "NoteContent", "ThreadPageData", "Item")  # ThreadPage's own
 HTTP_HEADERS = {"host", "user-agent", "accept-encoding", "content-length"}
@@ -64,3 +67,40 @@ def test_samples_keep_to_the_contract():
         assert judge.errors(message["payload"], json.loads(sample.body)) == []
     with pytest.raises(AssertionError):
         judge.message("events", {"ce_type": "note.created"}, {})
+
+
+async def test_real_records_and_webhooks_of_every_type_keep_to_the_contract(
+    each_rig, receiver, agents
+):
+    rig, library, judge = each_rig, each_rig.account.library, Judge(each_rig.name)
+    agents.on_accept = lambda request: request.change("settled", "responded", ["Done"])
+    feeds = {"notes": {"mirror_notes": True, "event_types": ["thread.created"]}}
+    endpoints = {
+        "all": receiver.endpoint(event_types=["*", "bridge.request.*", "bridge.content.*"]),
+        "triage": agents.endpoint(event_types=["note.created"]),
+        "broken": agents.endpoint(event_types=["note.created"], body="{no.such.field}"),
+    }
+
+    def arrived():
+        return {each.type for each in receiver.accepted}
+
+    library.fill(2)
+    async with rig.running(feeds, endpoints=endpoints):
+        await until(lambda: "bridge.content.updated" in arrived())
+        kept, trashed = library.notes.values()
+        library.edit(kept, "Edited")
+        library.add_note(kept.thread, "New")
+        library.trash(trashed)
+        rig.account.emit(type="thread.created")
+        await until(lambda: {"thread.created", "bridge.content.removed"} <= arrived())
+        rig.subscription.expire_cursors()
+        await send_trial(WebhookSettings(**receiver.endpoint()), sample_message(TEST, "all"))
+        await until(lambda: arrived() >= set(EVENT_TYPES))
+        [letter, *_] = await until(lambda: rig.records("dead-letters"))
+
+    assert {judge.webhook(each) for each in receiver.accepted} == {*EVENT_TYPES, "other"}
+    for channel in ("events", "content", "notes", "dead-letters"):
+        found = {judge.record(channel, record) for record in await rig.records(channel)}
+        assert found == judge.document["channels"][channel]["messages"].keys()
+    description = json.loads(letter.headers["bridge_letter"])
+    assert judge.errors({"$ref": "#/components/schemas/Letter"}, description) == []

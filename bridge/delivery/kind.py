@@ -25,6 +25,7 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
     text: str = ""  # the start of a failure's body, or what went wrong. Never a secret
     retry_after: float | None = None
     advice: str = ""  # where "repair the receiver" would be wrong
+    was_sent: bool = True  # False if it is done with no request, which proves nothing
 
     def __str__(self) -> str:
         return ": ".join(str(part) for part in (self.status, self.text) if part)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import SecretStr, ValidationError
 
+from bridge.commands import Retry, TaskId
 from bridge.config import load_file
 from bridge.config.template import JsonTemplate
 from bridge.contract.events import EVENT_TYPES
@@ -16,6 +17,7 @@ from bridge.outlets.webhook.inspection import rebuilt_request, send_trial
 from bridge.outlets.webhook.settings import WebhookSettings
 from tests.harness import until
 from tests.receiver import SECRET
+from tests.runtime.test_commands import do
 
 ANY_TEXT = st.text(st.characters() | st.sampled_from('"\\{}\ud800')) | st.just("{id}")
 ANY_JSON = st.recursive(
@@ -141,3 +143,18 @@ async def test_a_template_in_a_file_is_sent_and_a_missing_field_makes_a_dead_let
     [arrival] = receiver.arrivals
     rest = [5, "5", True, "no", None]
     assert json.loads(arrival.body) == {"text": " n1", "key": "{id}-key", "rest": rest}
+
+
+async def test_a_gap_that_does_not_fit_shows_in_status_until_it_is_acknowledged(each_rig, receiver):
+    rig = each_rig
+    endpoints = {"chat": receiver.endpoint(body={"text": "{data.note.id}"})}
+    async with rig.running(endpoints=endpoints) as gateway:
+        rig.subscription.expire_cursors()
+        await gateway.in_state("gap_not_sent", endpoint="chat")
+        await receiver.has(sent := rig.account.emit())
+    async with rig.running(endpoints=endpoints) as gateway:
+        await gateway.in_state("gap_not_sent", endpoint="chat")
+        assert (await do(gateway, TaskId("endpoint", "chat"), Retry())).ok
+        await gateway.in_state("running", endpoint="chat")
+    assert {arrival.id for arrival in receiver.arrivals} == set(sent)
+    assert await rig.records("dead-letters") == []

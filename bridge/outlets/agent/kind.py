@@ -87,7 +87,7 @@ class AgentKind(EndpointKind):
 
     async def send(self, message: Message) -> Answer:
         if message.type.startswith(OWN_PREFIX):  # its own gap, which no filter sees
-            return Answer("delivered")
+            return Answer("delivered", was_sent=False)
         if self._following and self._following.count >= MOST_FOLLOWED:
             return Answer("unavailable", 429, f"{MOST_FOLLOWED:,} requests are still open", 10)
         key = submission_key(message)

@@ -1,8 +1,8 @@
 """One signed POST for each attempt. Whatever happens is an `Answer`, in time and with no secret."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from contextlib import aclosing, asynccontextmanager, nullcontext
 
 from yarl import URL
 
@@ -12,9 +12,10 @@ from bridge.http import HttpError, Pool, Pools, Response, header_lines
 from bridge.oauth import TokenError, TokenSource
 from bridge.outlets.webhook.answers import answer_of, outage_of, pool_for
 from bridge.outlets.webhook.bearer import Bearer
+from bridge.outlets.webhook.gaps import GapNotingSender, UnsentGaps
 from bridge.outlets.webhook.headers import Headers
 from bridge.outlets.webhook.settings import WebhookSettings
-from bridge.task import Context
+from bridge.task import Condition, Context
 
 _BODY_SECONDS = 1.0  # the status has decided the outcome, so the body is not worth a long wait
 _BODY_BYTES = 65_536  # most of it is read only so that the connection can be used again
@@ -26,12 +27,24 @@ class WebhookKind(EndpointKind):
     def __init__(self, context: Context, endpoint: WebhookSettings) -> None:
         self._pools = context.pools
         self._endpoint = endpoint
+        self._gaps = UnsentGaps(context)
 
-    def open(self) -> AbstractAsyncContextManager[Sender]:
-        return open_webhook(self._endpoint, self._pools)
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Sender]:
+        async with open_webhook(self._endpoint, self._pools) as webhook:
+            yield GapNotingSender(webhook, self._gaps) if self._endpoint.body else webhook
 
     def claims(self) -> list[str]:
         return [f"URL {fingerprint(self._endpoint.url.get_secret_value())}"]
+
+    def changes(self, dead: Sequence[Message]) -> dict[str, bytes | None]:
+        return self._gaps.take_changes()
+
+    def condition(self) -> Condition | None:
+        return self._gaps.condition()
+
+    def acknowledge(self) -> None:
+        self._gaps.acknowledge()
 
 
 @asynccontextmanager
