@@ -11,9 +11,10 @@ import uvloop
 
 from dev.chaos import campaign
 from dev.chaos.campaign import Plan
+from dev.chaos.cast import SMALL_WINDOWS, USUAL_WINDOWS
 from dev.chaos.faults import KINDS
 from dev.chaos.scene import open_scene
-from dev.chaos.soak import Watch
+from dev.chaos.soak import Watch, compare, fill_windows
 from dev.kafka import until_interrupted
 
 THREADS = 32  # so that faults which wait for a process hold up no other
@@ -21,8 +22,12 @@ THREADS = 32  # so that faults which wait for a process hold up no other
 
 async def _conduct(folder: Path, plan: Plan, soak: bool) -> bool:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
-    brokers, replicas = (1, 2) if soak else (3, 3)
-    async with open_scene(folder, brokers=brokers, replicas=replicas, seed=plan.seed) as scene:
+    brokers, replicas, windows = (1, 2, USUAL_WINDOWS) if soak else (3, 3, SMALL_WINDOWS)
+    async with open_scene(
+        folder, brokers=brokers, replicas=replicas, seed=plan.seed, windows=windows
+    ) as scene:
+        if soak:
+            await fill_windows(scene)
         watch = Watch(scene.replicas)
         try:
             async with asyncio.TaskGroup() as group:
@@ -35,7 +40,7 @@ async def _conduct(folder: Path, plan: Plan, soak: bool) -> bool:
     click.echo(f"\nFaults: {scene.faults.total()}, seed {plan.seed}")
     for kind in plan.kinds:
         click.echo(f"{scene.faults[kind.name]:6}  {kind.name}")
-    growth, flat = watch.compare() if soak else ([], True)
+    growth, flat = compare(watch.samples) if soak else ([], True)
     click.echo("\n".join([str(findings), *growth]))
     return findings.sound and flat
 

@@ -8,7 +8,7 @@ from random import Random
 
 import click
 
-from dev.chaos.cast import EXPIRING, FEEDS
+from dev.chaos.cast import BUSY, EXPIRING, FEEDS, QUIET
 from dev.chaos.checker import Findings, examine
 from dev.chaos.faults import Kind
 from dev.chaos.scene import Scene
@@ -64,11 +64,13 @@ async def _strike_all(scene: Scene, plan: Plan) -> None:
 async def _emit(scene: Scene, plan: Plan, faults: asyncio.Task[None]) -> None:
     chance, started, sent = Random(plan.seed), time.monotonic(), 0
     while sent < plan.events or not faults.done():
-        for feed in chance.sample(FEEDS, len(FEEDS)):
+        for feed in chance.sample(BUSY, len(BUSY)):
             await asyncio.sleep(started + plan.seconds * sent / plan.events - time.monotonic())
             burst = chance.randint(1, LARGEST_BURST)
             await scene.emit(feed, burst)
             sent += burst
+            # The last customers hardly ever have an event, so they sit out faults with nothing new.
+            await scene.emit(QUIET[int(len(QUIET) * chance.random() ** 3)], chance.randint(1, 3))
 
 
 async def _drain(scene: Scene) -> Findings:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from dev.audit import Verdict, committed, judge, judge_webhooks
-from dev.chaos.cast import ENDPOINTS, EVENTS_TOPIC, EXPIRING, FEEDS, LETTERS_TOPIC, Endpoint
+from dev.chaos.cast import BUSY, ENDPOINTS, EVENTS_TOPIC, EXPIRING, FEEDS, LETTERS_TOPIC, Endpoint
 from dev.chaos.faults import EXPIRY
 from dev.chaos.scene import Scene
 from dev.receiver import Arrival
@@ -61,8 +61,7 @@ class Findings:
 def examine(scene: Scene) -> Findings:
     findings = Findings(mishaps=[each for replica in scene.replicas for each in replica.mishaps])
     log, ledgers = _read_log(scene.cluster.bootstrap), {}
-    for feed in FEEDS:
-        subscription, *others = scene.subscriptions(feed)
+    for feed, (subscription, *others) in scene.subscriptions().items():
         if others:
             findings.mishaps.append(f"{feed.name} was subscribed {1 + len(others)} times")
         sent = ledgers[feed.name] = scene.simulator.ledger(subscription)
@@ -77,16 +76,19 @@ def examine(scene: Scene) -> Findings:
             verdict = judge(sent, (record.id for record in records))
         counts.update(asdict(verdict), sequence_breaks=sequence_breaks(records))
         findings.events += len(sent)
-        silences = (later.time - earlier.time for earlier, later in pairwise(records))
-        findings.longest_silence = max([findings.longest_silence, *silences])
+        if feed in BUSY:
+            silences = (later.time - earlier.time for earlier, later in pairwise(records))
+            findings.longest_silence = max([findings.longest_silence, *silences])
         if sent and all(record.id != sent[-1] for record in reversed(records)):
             findings.stalled.append(feed.name)
 
     letters = {_text(letter.key()) for letter in committed(scene.cluster.bootstrap, LETTERS_TOPIC)}
     received = scene.receiver.all_arrivals()
     for endpoint in ENDPOINTS:
-        counts = findings.webhooks[endpoint.name] = Counter()
+        counts = findings.webhooks.setdefault(endpoint.group, Counter())
+        counts.update(endpoints=1)
         arrivals = received[endpoint.name]
+        counts.update(unexpected=strays(endpoint, arrivals))
         delivered = {arrival.id for arrival in arrivals if 200 <= arrival.status < 300}
         for name in endpoint.feeds:
             missing = set(ledgers[name]) - delivered
@@ -125,6 +127,12 @@ def sequence_breaks(records: Iterable[Published]) -> int:
     """The places where `ce_sequence` does anything but count up from 1."""
     numbers = [0, *(record.sequence for record in records)]
     return sum(later != earlier + 1 for earlier, later in pairwise(numbers))
+
+
+def strays(endpoint: Endpoint, arrivals: Iterable[Arrival]) -> int:
+    """The requests with an event of a feed that is not the endpoint's, however they ended."""
+    own = {f"/feeds/{feed}" for feed in endpoint.feeds}
+    return sum(arrival.source not in own for arrival in arrivals)
 
 
 def _read_log(bootstrap: str) -> dict[str, list[Published]]:

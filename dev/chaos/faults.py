@@ -18,7 +18,16 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 
 from bridge.simulator.errors import Condition
-from dev.chaos.cast import ENDPOINTS, EVENTS_TOPIC, EXPIRING, FEEDS, NAME, STATE_TOPIC, Edition
+from dev.chaos.cast import (
+    BUSY,
+    EVENTS_TOPIC,
+    EXPIRING,
+    NAME,
+    OTHERS,
+    STATE_TOPIC,
+    TROUBLED,
+    Edition,
+)
 from dev.chaos.replica import Replica
 from dev.chaos.scene import Scene
 from dev.chaos.waiting import eventually
@@ -175,21 +184,23 @@ async def alter(scene: Scene, _: Random, *, topic: str, settings: Mapping[str, s
         await eventually(partial(write, usual))
 
 
-async def take_receiver_down(scene: Scene, chance: Random) -> None:
-    endpoint = chance.choice(ENDPOINTS[1:])
-    await asyncio.to_thread(scene.receiver.set, endpoint.name, Mood(down=True))
+async def take_receivers_down(scene: Scene, chance: Random) -> None:
+    endpoints = [chance.choice(TROUBLED), *chance.sample(OTHERS, len(OTHERS) // 4)]
+    for endpoint in endpoints:
+        await asyncio.to_thread(scene.receiver.set, endpoint.name, Mood(down=True))
     await asyncio.sleep(chance.uniform(*LONG))
-    await asyncio.to_thread(scene.receiver.set, endpoint.name, endpoint.mood)
+    for endpoint in endpoints:
+        await asyncio.to_thread(scene.receiver.set, endpoint.name, endpoint.mood)
 
 
 async def spoil_calls(scene: Scene, chance: Random, *, fault: Mapping[str, Any]) -> None:
-    feed = chance.choice(FEEDS)
+    feed = chance.choice(BUSY)
     await scene.control("/faults", {"fault": fault, "token": feed.token, "times": 2})
     await scene.emit(feed, 1)  # ends the waiting poll, which a new rule spares
 
 
 async def block(scene: Scene, chance: Random, *, condition: Condition) -> None:
-    path, seconds = f"/tokens/{chance.choice(FEEDS).token}/block", chance.uniform(*BRIEF)
+    path, seconds = f"/tokens/{chance.choice(BUSY).token}/block", chance.uniform(*BRIEF)
     end = datetime.now(UTC) + timedelta(seconds=seconds)
     details = {"resets_at": end.isoformat()} if condition == "quota_exhausted" else {}
     await scene.control(path, {"condition": condition, "details": details})
@@ -198,8 +209,8 @@ async def block(scene: Scene, chance: Random, *, condition: Condition) -> None:
 
 
 async def pause(scene: Scene, chance: Random, *, by_owner: bool) -> None:
-    subscriptions = await asyncio.to_thread(scene.subscriptions, chance.choice(FEEDS))
-    path = f"/subscriptions/{subscriptions[0]}/pause"
+    subscriptions = await asyncio.to_thread(scene.subscriptions)
+    path = f"/subscriptions/{subscriptions[chance.choice(BUSY)][0]}/pause"
     await scene.control(path, {"by_owner": by_owner})
     await asyncio.sleep(chance.uniform(*BRIEF))
     await scene.control(path, method="DELETE")
@@ -207,7 +218,7 @@ async def pause(scene: Scene, chance: Random, *, by_owner: bool) -> None:
 
 async def expire(scene: Scene, _: Random) -> None:
     """Behind a pause, so that there are events to miss."""
-    [subscription] = await asyncio.to_thread(scene.subscriptions, EXPIRING)
+    [subscription] = (await asyncio.to_thread(scene.subscriptions))[EXPIRING]
     path = f"/subscriptions/{subscription}"
     await scene.control(f"{path}/pause", {})
     await scene.emit(EXPIRING, 20)
@@ -251,7 +262,7 @@ KINDS = (
     ),
     Kind("kafka: compaction", partial(alter, topic=STATE_TOPIC, settings=EAGER_CLEANING), 2),
     Kind("kafka: batches rejected", partial(alter, topic=EVENTS_TOPIC, settings=SMALL_BATCHES), 2),
-    Kind("receiver: down", take_receiver_down, 2),
+    Kind("receiver: down", take_receivers_down, 2),
     *(
         Kind(f"upstream: {name}", partial(spoil_calls, fault=fault))
         for name, fault in _SPOILED_CALLS.items()

@@ -7,12 +7,10 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-import yaml
-
 from dev.chaos.cast import NAME, Edition
 from dev.chaos.waiting import eventually
 from dev.proxy import Proxy
-from dev.stage import Gateway, fetch
+from dev.stage import Gateway, fetch, write_settings
 
 STOP_SECONDS = 60
 
@@ -34,13 +32,11 @@ class Replica:
 
     def configure(self, edition: Edition) -> None:
         kafka = {"bootstrap_servers": [proxy.bootstrap for proxy in self.proxies]}
-        draft = self._file.with_suffix(".draft")
-        draft.write_text(yaml.safe_dump({"name": NAME, "kafka": kafka, **self._tasks(edition)}))
-        draft.replace(self._file)
+        write_settings(self._file, {"name": NAME, "kafka": kafka, **self._tasks(edition)})
 
     async def start(self, *, as_new: bool) -> None:
         """On a new port it is a stranger to the group, as a new pod is."""
-        self.process = self._launch(0 if as_new else int(self.process.address.split(":")[1]))
+        self.process = self._launch(0 if as_new else self.process.port)
         await eventually(self._has_started)
 
     async def stop(self) -> None:

@@ -14,7 +14,7 @@ from confluent_kafka.admin import AdminClient
 
 from dev import stage
 from dev.chaos import cast
-from dev.chaos.cast import ENDPOINTS, FEEDS, GIVEN, Feed
+from dev.chaos.cast import ENDPOINTS, FEEDS, GIVEN, Feed, Windows
 from dev.chaos.replica import Replica
 from dev.chaos.waiting import eventually
 from dev.kafka import DEFAULT_BROKER, HOST, TEST_SETTINGS, Cluster
@@ -48,10 +48,10 @@ class Scene:
         burst = {"count": count, "type": feed.event_type, "notes": 200}
         await self.control(f"/accounts/{feed.account}/events", burst)
 
-    def subscriptions(self, feed: Feed) -> list[str]:
-        """More than one is damage."""
+    def subscriptions(self) -> dict[Feed, list[str]]:
+        """More than one for a feed is damage."""
         known = self.simulator.control("/subscriptions")
-        return [each["id"] for each in known if each["token"] == feed.token]
+        return {feed: [s["id"] for s in known if s["token"] == feed.token] for feed in FEEDS}
 
     def all_feeds_poll(self) -> bool:
         known = self.simulator.control("/subscriptions")
@@ -64,7 +64,7 @@ class Scene:
 
 @asynccontextmanager
 async def open_scene(
-    folder: Path, *, brokers: int, replicas: int, seed: int
+    folder: Path, *, brokers: int, replicas: int, seed: int, windows: Windows
 ) -> AsyncIterator[Scene]:
     async with AsyncExitStack() as stack:
         cluster = stack.enter_context(Cluster(brokers, BROKER_SETTINGS))
@@ -75,7 +75,11 @@ async def open_scene(
             receiver.set(endpoint.name, endpoint.mood)
         given = _populate(simulator)
         tasks = partial(
-            cast.tasks, api_url=simulator.api_url, subscriptions=given, receiver=receiver
+            cast.tasks,
+            api_url=simulator.api_url,
+            subscriptions=given,
+            receiver=receiver,
+            windows=windows,
         )
         silent = logging.Logger("admin", logging.CRITICAL + 1)
         admin = AdminClient({"bootstrap.servers": cluster.bootstrap}, logger=silent)

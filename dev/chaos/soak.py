@@ -7,10 +7,15 @@ from typing import NamedTuple
 
 import psutil
 
+from dev.chaos.cast import BUSY, NAME, QUIET, USUAL_WINDOWS
 from dev.chaos.replica import Replica
+from dev.chaos.scene import Scene
+from dev.chaos.waiting import eventually
+from dev.windows import store_windows
 
 SAMPLES = 240  # over the planned duration
-TOLERATED_GROWTH = 1.2
+TOLERATED_GROWTH = 1.1
+FEWEST_SAMPLES = 15
 
 
 class Sample(NamedTuple):
@@ -19,35 +24,50 @@ class Sample(NamedTuple):
     descriptors: float
 
 
+async def fill_windows(scene: Scene) -> None:
+    """So that nothing has a reason to grow. A feed that forgets its window publishes a stray ID."""
+    for replica in scene.replicas:
+        await replica.stop()
+    for feeds, ids in zip((BUSY, QUIET), USUAL_WINDOWS, strict=True):
+        accounts = {feed.name: feed.account for feed in feeds}
+        old = await asyncio.to_thread(store_windows, scene.cluster.bootstrap, NAME, accounts, ids)
+        for feed in feeds:
+            repeat = {"id": old, "type": feed.event_type}
+            await scene.control(f"/accounts/{feed.account}/raw?type={feed.event_type}", repeat)
+    for replica in scene.replicas:
+        await replica.start(as_new=False)
+    await eventually(scene.all_feeds_poll)
+    await eventually(scene.all_endpoints_run)
+
+
 class Watch:
     def __init__(self, replicas: Sequence[Replica]) -> None:
         self._replicas = replicas
-        self._samples: list[list[Sample]] = []  # by time, then by replica
+        self.samples: list[list[Sample]] = []  # by time, then by replica
 
     async def run(self, seconds: float) -> None:
         for _ in range(SAMPLES):
             await asyncio.sleep(seconds / SAMPLES)
             if not any(replica.turn.locked() for replica in self._replicas):  # none is frozen
                 samples = [await asyncio.to_thread(_sample, each) for each in self._replicas]
-                self._samples.append(samples)
+                self.samples.append(samples)
 
-    def compare(self) -> tuple[list[str], bool]:
-        """The second fifth of the samples against the last, and whether the sums stayed flat."""
-        series = {
-            replica.name: [row[number] for row in self._samples]
-            for number, replica in enumerate(self._replicas)
-        }
-        series["together"] = [Sample(*map(sum, zip(*row, strict=True))) for row in self._samples]
-        fifth = max(1, len(self._samples) // 5)
-        lines, flat = [], True
-        for name, samples in series.items():
-            early, late = _median(samples[fifth : 2 * fifth]), _median(samples[-fifth:])
-            pairs = dict(zip(Sample._fields, zip(early, late, strict=True), strict=True))
-            changes = (f"{what} {old:.0f} to {new:.0f}" for what, (old, new) in pairs.items())
-            lines.append(f"Early to late, {name}: {', '.join(changes)}")
-            if name == "together":
-                flat = all(new <= old * TOLERATED_GROWTH for old, new in pairs.values())
-        return lines, flat
+
+def compare(rows: Sequence[Sequence[Sample]]) -> tuple[list[str], bool]:
+    """The second fifth of the samples against the last, and whether the sums stayed flat."""
+    if len(rows) < FEWEST_SAMPLES:
+        return [f"Only {len(rows)} samples fell between faults: soak longer, or with fewer"], False
+    series = {f"replica-{number}": each for number, each in enumerate(zip(*rows, strict=True))}
+    series["together"] = tuple(Sample(*map(sum, zip(*row, strict=True))) for row in rows)
+    fifth, lines, flat = len(rows) // 5, [], True
+    for name, samples in series.items():
+        early, late = _median(samples[fifth : 2 * fifth]), _median(samples[-fifth:])
+        pairs = dict(zip(Sample._fields, zip(early, late, strict=True), strict=True))
+        changes = (f"{what} {old:.0f} to {new:.0f}" for what, (old, new) in pairs.items())
+        lines.append(f"Early to late, {name}: {', '.join(changes)}")
+        if name == "together":
+            flat = all(new <= old * TOLERATED_GROWTH for old, new in pairs.values())
+    return lines, flat
 
 
 def _sample(replica: Replica) -> Sample:
