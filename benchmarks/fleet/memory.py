@@ -53,8 +53,8 @@ def restarts(fleet: Fleet) -> Load:
 
 def unread_polls(fleet: Fleet) -> Load:
     [customer] = fleet.add("polled", 1, endpoints=False)
-    fleet.settings["readers"] = {"slow": {"token": READER_TOKEN, "feeds": [customer.name]}}
-    path, bearer = "/api/integrations/v1/subscriptions/slow/events", f"Bearer {READER_TOKEN}"
+    customer.reader, bearer = READER_TOKEN, f"Bearer {READER_TOKEN}"
+    path = f"/api/integrations/v1/subscriptions/{customer.name}/events"
 
     def strike(gateway: stage.Gateway) -> None:
         cursor = orjson.loads(stage.fetch(gateway.url + path, token=READER_TOKEN))["cursor"]

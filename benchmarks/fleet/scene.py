@@ -36,6 +36,7 @@ class Customer:
     token: Token
     url: str | None  # None: it has no endpoint
     remembered: str | None = None  # an ID in its repeat window that it never published
+    reader: str | None = None  # its token
     audited: int = 0  # events
 
     @property
@@ -58,7 +59,7 @@ class Fleet:
     receiver: stage.Receiver
     authority: str  # the path of its certificate
     ports: list[int]  # the receiver's, that no customer has yet
-    settings: dict[str, Any]  # the gateway's, less accounts and endpoints
+    settings: dict[str, Any]  # the gateway's, less what the customers add
     customers: list[Customer] = field(default_factory=list)
     senders: Sequence[Leashed] = ()
 
@@ -89,6 +90,11 @@ class Fleet:
                 )
                 for each in customers
                 if each.url
+            },
+            "readers": {
+                each.name: {"token": each.reader, "feeds": [each.name]}
+                for each in customers
+                if each.reader
             },
         }
 
