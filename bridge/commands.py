@@ -99,8 +99,21 @@ class MoveEnd(_Action, frozen=True):
     taken: bool
 
 
+class Erase(_Action, frozen=True):
+    tasks: tuple[Home, ...]  # whose state has yet to be deleted
+    feeds: tuple[str, ...]  # all of the account's
+    began: float | None = None  # None in the first step
+    notes: int = 0  # that have been removed so far
+
+
+class EraseEnd(_Action, frozen=True):
+    feeds: tuple[str, ...]
+    began: float
+    notes: int
+
+
 TaskAction = Pause | Resume | Retry | Skip | Replay | Resend | ReplayLetters | Snapshot
-Action = TaskAction | DiscardLetters | Forget | MoveOut | MoveIn | MoveEnd
+Action = TaskAction | DiscardLetters | Forget | MoveOut | MoveIn | MoveEnd | Erase | EraseEnd
 
 
 class Command(msgspec.Struct, frozen=True, tag=True):
@@ -113,6 +126,11 @@ class Command(msgspec.Struct, frozen=True, tag=True):
     @property
     def step(self) -> str:
         return f"{self.id}/{type(self.action).__name__}"
+
+    @property
+    def is_later_step(self) -> bool:
+        """Of a move or an erasure, which must not be given up half done."""
+        return words_for(self) is None
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -174,7 +192,9 @@ def words_for(item: Command | Performed) -> str | None:
             return f"dead-letters {verb} --{kind} {name} {which}"
         case MoveOut():
             return f"{kind}s move {name} {action.to.task.name}"
-        case MoveIn() | MoveEnd():
+        case Erase():
+            return None if action.began else f"accounts erase {name}"
+        case MoveIn() | MoveEnd() | EraseEnd():
             return None
         case _:
             assert_never(action)

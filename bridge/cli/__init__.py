@@ -6,7 +6,9 @@ import click
 
 _SECTIONS = {
     "Getting started": ("demo", "run", "tail", "receive", "simulate"),
-    "With a running gateway": ("status", "events", "endpoints", "feeds", "dead-letters", "audit"),
+    "With a running gateway": (
+        *("status", "events", "endpoints", "feeds", "dead-letters", "accounts", "audit"),
+    ),
     "Setting up a server": ("check", "kafka"),
 }
 COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)

@@ -38,7 +38,8 @@ class Client:
     def command(self, path: str, **body: object) -> Json:
         """Its receipt. The outcome is None if it is still queued after `QUEUED_SECONDS`."""
         deadline = time.monotonic() + QUEUED_SECONDS
-        receipt = self._call("POST", path, json.dumps(body))
+        given = {name: value for name, value in body.items() if value is not None}
+        receipt = self._call("POST", path, json.dumps(given))
         if receipt["outcome"] is None:
             click.echo("Queued: waiting for the replica that owns it.", err=True)
         while receipt["outcome"] is None and time.monotonic() < deadline:

@@ -1,17 +1,15 @@
 """`endpoints`: a command lives in the gateway, so leaving its progress bar does not stop it."""
 
-import time
 from typing import Any
 
 import click
 
-from bridge.cli.client import Client
-from bridge.cli.display import plain, print_request, progress
+from bridge.cli.client import Json
+from bridge.cli.display import counted, plain, print_request, progress
 from bridge.cli.remote import Remote, remote_options, segment, when
 from bridge.cli.verbs import add_verbs
 
-POLL_SECONDS = 0.5
-_MOVING_STATES = ("starting", "running", "rate_limited")
+_MOVING_STATES = ("starting", "running", "rate_limited", "retrying")
 
 
 @click.group()
@@ -62,38 +60,53 @@ def test(remote: Remote, name: str | None, type_: str | None) -> None:
 
 @endpoints.command()
 @click.argument("name")
-@click.option("--since", type=when, required=True, help="Such as 2h or 2027-01-31T14:00Z.")
-@click.option("--until", type=when, help="Default: now.")
+@click.option(
+    "--since", type=when, required=True, metavar="TIME", help="Such as 2h or 2027-01-31T14:00Z."
+)
+@click.option("--until", type=when, metavar="TIME", help="Default: now.")
 @click.option("--new-ids", is_flag=True, help="For a receiver that drops IDs it has seen.")
 @click.option("--dry-run", is_flag=True, help="Count the events, and send none.")
 @click.option("--wait/--no-wait", default=True, help="Follow the replay to its end (the default).")
 @remote_options
 def replay(remote: Remote, name: str, wait: bool, **asked: Any) -> None:
-    """Send again what was published in a span of time."""
-    remote.command(f"/endpoints/{segment(name)}/replay", **asked)
-    if wait and not asked["dry_run"]:
-        _follow(remote.client, name)
-        click.echo("The replay is over.", err=True)
+    """Send an endpoint the events of a period again."""
+    receipt = remote.client.command(f"/endpoints/{segment(name)}/replay", **asked)
+    outcome = receipt["outcome"]
+    if wait and not asked["dry_run"] and outcome and outcome["ok"]:
+        if not remote.as_json:
+            remote.report(receipt)
+            receipt["warning"] = None
+        receipt |= _ending(name, _follow(remote, name))
+    remote.report(receipt)
 
 
-def _follow(client: Client, name: str) -> None:
-    began, most = client.get("/status", limit=1)["time"], 0
+def _follow(remote: Remote, name: str) -> Json:
+    """The endpoint's figures once the replay has tried each of its events."""
+    most = 0
     with progress("Replaying (goes on after Ctrl-C)") as show:
-        while True:
-            time.sleep(POLL_SECONDS)
-            status = client.get("/status", kind="endpoint", name=name)
-            if not status["tasks"]:
-                raise click.ClickException("the endpoint has left the configuration")
-            (task,) = status["tasks"]
-            state, figures = task["condition"]["state"], task["figures"]
-            if status["time"] - (task["age_seconds"] or 0) < began:
-                continue  # reported before the replay
+        for endpoint in remote.watch_endpoint(name):
+            state, figures = endpoint["condition"]["state"], endpoint["figures"]
+            if state != "starting" and not figures.get("replaying"):
+                break
             if state not in _MOVING_STATES:
-                raise click.ClickException(
-                    f"the endpoint is {plain(state)}: the replay waits with it. "
+                message = (
+                    f"the endpoint is {state}, and the replay waits with it after "
+                    f"{figures.get('replay_delivered', 0):,.0f} delivered. "
                     "See `threadpage-bridge status`."
                 )
-            if state != "starting" and not figures.get("replaying"):
-                return
+                raise click.ClickException(remote.pasteable(message))
             most = max(most, left := figures.get("backlog_events", 0))
             show(most - left, most)
+    return dict(figures)
+
+
+def _ending(name: str, figures: Json) -> Json:
+    ends = {end: int(figures.get(f"replay_{end}", 0)) for end in ("delivered", "failing", "dead")}
+    sent = sum(ends.values())
+    message = (
+        f"The replay is over. Of {counted(sent, 'event')}: {ends['delivered']:,} delivered, "
+        f"{ends['failing']:,} waiting for a retry, {ends['dead']:,} dead."
+    )
+    if ends["delivered"] < sent:
+        message += f" See `threadpage-bridge events list --endpoint {name} --failed`."
+    return {"outcome": {"ok": ends["delivered"] == sent, "message": message, "count": sent}} | ends

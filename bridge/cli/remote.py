@@ -6,7 +6,7 @@ import re
 import shlex
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -22,6 +22,8 @@ from bridge.cli.display import plain
 
 if TYPE_CHECKING:
     from bridge.cli.registration import Registration
+
+POLL_SECONDS = 0.25
 
 _URL = re.compile(r"https?://(\[[0-9A-Fa-f:.]+\]|[\w-]+(\.[\w-]+)*)(:\d{1,5})?(/[\w./~-]*)?", re.A)
 
@@ -94,6 +96,17 @@ class Remote:
             some = f", such as {plain(', '.join(names))}" if names else ": the gateway has none"
             raise click.UsageError(f"name an endpoint{some}")
         return str(names[0])
+
+    def watch_endpoint(self, name: str) -> Iterator[Json]:
+        """Its status again and again, as reported after this call began."""
+        began = self.client.get("/status", name=name)["time"]
+        while True:
+            time.sleep(POLL_SECONDS)
+            status = self.client.get("/status", kind="endpoint", name=name)
+            if not status["tasks"]:
+                raise click.ClickException("the endpoint has left the configuration")
+            if status["time"] - (status["tasks"][0]["age_seconds"] or 0) >= began:
+                yield status["tasks"][0]
 
     def pasteable(self, message: str) -> str:
         """A command in the message will find the same gateway as this one did."""

@@ -7,13 +7,12 @@ The partition whose unread records are the newest goes next.
 import asyncio
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
 from bridge.byte_budget import ByteBudget
-from bridge.store.scan import scan
 from bridge.store.seam import Entry, Extent, Log, Partition, PositionLost
 
 T = TypeVar("T")
@@ -21,6 +20,7 @@ T = TypeVar("T")
 LONGEST_STRETCH = 65_536  # offsets
 STRETCH_BYTES = 32 * 2**20  # a stretch is not held in memory, so this only bounds its time
 _FETCH_BYTES = 4 * 2**20
+_AGAIN_SECONDS = 0.1
 
 Pick = Callable[[Partition, Sequence[Entry]], Iterable[tuple[Entry, T]]]
 """Given consecutive entries, gives those that are wanted, each with what to keep of it."""
@@ -47,12 +47,14 @@ class _Track(Generic[T]):
 
 
 async def spans_since(log: Log, topics: Iterable[str], since: float) -> dict[Partition, Extent]:
-    """What these topics hold that was published from `since` on."""
+    """What these topics hold that can be read, and was published from `since` on."""
     spans = {}
     for topic in sorted(topics):
         starts = await log.offsets_at(topic, since) if since else {}
-        for partition, (first, end) in (await log.extents(topic)).items():
-            spans[partition] = Extent(max(first, starts.get(partition, 0)), end)
+        extents, held_back = await log.extents(topic), await log.open_transactions(topic)
+        for partition, (first, end) in extents.items():
+            start = max(first, starts.get(partition, 0))
+            spans[partition] = Extent(start, min(end, held_back.get(partition, end)))
     return spans
 
 
@@ -107,18 +109,11 @@ class Search(Generic[T]):
         matches: deque[tuple[_Match, T]] = deque(maxlen=wanted)
         oldest, records, size = track.read_back_to, 0, 1
         try:
-            async with (
-                self._budget.reserve(_FETCH_BYTES),
-                aclosing(scan(self._log, {track.partition: Extent(start, end)})) as chunks,
-            ):
-                async for partition, entries, position in chunks:
-                    if position > end:
-                        entries = [each for each in entries if each.offset < end]
-                    if entries:
-                        oldest, records = min(oldest, entries[0].time), records + len(entries)
-                        size += len(entries[0].value or b"") * len(entries)
-                        picked = self._pick(partition, entries)
-                        matches.extend((_Match(each.offset, each.time), it) for each, it in picked)
+            async for entries in self._read(track.partition, start, end):
+                oldest, records = min(oldest, entries[0].time), records + len(entries)
+                size += len(entries[0].value or b"") * len(entries)
+                picked = self._pick(track.partition, entries)
+                matches.extend((_Match(each.offset, each.time), it) for each, it in picked)
         except PositionLost:  # retention has just taken the start of the stretch
             extent = (await self._log.extents(track.partition.topic)).get(track.partition)
             track.first = extent.first if extent and extent.first > start else end
@@ -130,3 +125,17 @@ class Search(Generic[T]):
         track.stretch = min(
             2 * track.stretch, LONGEST_STRETCH, (end - start) * STRETCH_BYTES // size + 1
         )
+
+    async def _read(
+        self, partition: Partition, position: int, end: int
+    ) -> AsyncIterator[Sequence[Entry]]:
+        while position < end:
+            async with self._budget.reserve(_FETCH_BYTES):
+                _, entries, following = await self._log.fetch(partition, position)
+            if following == position:  # a broker that enforces a quota answers with nothing
+                await asyncio.sleep(_AGAIN_SECONDS)
+            if following > end:
+                entries = [each for each in entries if each.offset < end]
+            if entries:
+                yield entries
+            position = following

@@ -10,11 +10,17 @@ def account_of(task: TaskId, config: Config) -> str | None:
     """None for an endpoint of the main file, and for a feed of it that has been removed."""
     if task.kind == "feed" and task.name in config.feeds:
         return config.feeds[task.name].account
+    if task.kind == "feed" and task.name in config.refused:
+        return task.name
+    return account_in_name(task)
+
+
+def account_in_name(task: TaskId) -> str | None:
+    if task.kind == "account":
+        return task.name
     if task.kind == "endpoint" and task.name.startswith(MIRROR_PREFIX):
         return task.name.removeprefix(MIRROR_PREFIX)
-    if ":" in task.name:
-        return task.name.partition(":")[0]
-    return task.name if task.kind == "feed" and task.name in config.refused else None
+    return task.name.partition(":")[0] if ":" in task.name else None
 
 
 def is_stopped(account: str | None, config: Config) -> bool:

@@ -7,14 +7,15 @@ and after that only the shard of an endpoint that leaves, moves or is forgotten.
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import structlog
 
 from bridge.commands import Home, TaskId
 from bridge.concurrency import within
-from bridge.delivery import backlog_of
+from bridge.delivery import backlog_of, with_watermark
+from bridge.delivery.state import decode
 from bridge.outlets.mirror import holds_notes
 from bridge.runtime.state import States, read_shard, read_states
 from bridge.runtime.task_set import ReplicaServices
@@ -25,6 +26,8 @@ from bridge.task import CLAIMS
 LOOK_AFTER_SECONDS = (0.0, 2.0, 20.0)
 RETRY_SECONDS = 5.0
 
+_HOLDER = "removed endpoints"  # for which the embedded store's retention spares events
+
 log = structlog.get_logger()
 
 
@@ -32,6 +35,7 @@ class Remains(NamedTuple):
     shard: int
     backlog: int
     holds_notes: bool
+    positions: Mapping[Partition, int]  # from which it needs the log
 
 
 class Departures:
@@ -53,8 +57,16 @@ class Departures:
                 self.up_to_date.clear()
                 self._wake.set()
 
+    def note_return(self, task: TaskId) -> None:
+        if self.remains.pop(task, None):
+            self._wake.set()
+
+    def look_again(self) -> None:
+        self.look_at([Home(task, each.shard) for task, each in self.remains.items()])
+
     async def run(self, services: ReplicaServices) -> None:
         has_read_all = False
+        services.store.keep(_HOLDER, None)
         while True:
             self._wake.clear()
             try:
@@ -67,10 +79,18 @@ class Departures:
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
             if not self._wake.is_set():
+                services.store.keep(_HOLDER, self._needed())
                 self.up_to_date.set()
             now = time.monotonic()
             next_look = min((times[0] for times in self._due.values()), default=now + 3_600)
             await within(next_look - now, self._wake.wait())
+
+    def _needed(self) -> dict[Partition, int]:
+        needed: dict[Partition, int] = {}
+        for remains in self.remains.values():
+            for partition, offset in remains.positions.items():
+                needed[partition] = min(offset, needed.get(partition, offset))
+        return needed
 
     async def _find_all(self, services: ReplicaServices) -> None:
         extents = await services.store.log.extents(services.topics.state)
@@ -89,7 +109,7 @@ class Departures:
                 partition = Partition(services.topics.state, shard)
                 states = await read_shard(services.store.log, partition)
                 for task in left:
-                    self._note(task, await _remains(services, states, Home(task, shard)))
+                    self._note(task, _remains(states, Home(task, shard)))
             for home in homes:
                 self._due[home] = [each for each in self._due[home] if each > now]
                 if not self._due[home]:
@@ -97,13 +117,17 @@ class Departures:
 
     def _note(self, task: TaskId, remains: Remains) -> None:
         if not (remains.backlog or remains.holds_notes):
-            self.remains.pop(task, None)
+            if task in self.remains and self.remains[task].shard == remains.shard:
+                del self.remains[task]
         elif self._has_left(task):
             if task not in self.remains:
                 self._on_found(task, remains)
             self.remains[task] = remains
 
 
-async def _remains(services: ReplicaServices, states: States, home: Home) -> Remains:
-    state = states.get(home.task, {})
-    return Remains(home.shard, backlog_of(state), holds_notes(state))
+def _remains(states: States, home: Home) -> Remains:
+    state = with_watermark(states, home.task)
+    backlog = backlog_of(state)
+    positions = decode(state).positions if backlog else []
+    needed = {each.partition: each.first_needed for each in positions}
+    return Remains(home.shard, backlog, holds_notes(state), needed)

@@ -11,7 +11,7 @@ import structlog
 from bridge import commands, delivery, feeds
 from bridge.commands import Command, Outcome, Result, done, refused, to_record
 from bridge.outlets.mirror import remove_notes
-from bridge.runtime import moves
+from bridge.runtime import erasure, moves
 from bridge.runtime.committer import Committer
 from bridge.runtime.state import SHARD
 from bridge.runtime.task_set import ReplicaServices, TaskSet
@@ -65,8 +65,8 @@ class Executor:
         return end
 
     async def _prepare_or_refuse(self, command: Command) -> moves.Step:
-        """A move that has begun is tried again for as long as the store fails."""
-        has_begun = isinstance(command.action, commands.MoveIn | commands.MoveEnd)
+        """A move or erasure that has begun is tried again for as long as the store fails."""
+        has_begun = command.is_later_step
         if self._services.inbox.count_try(command) > TRIES and not has_begun:
             return refused("The store did not take the command's changes: see the owner's log.")
         try:
@@ -86,13 +86,17 @@ class Executor:
 
     async def _prepare(self, command: Command) -> moves.Step:
         services, task_id, action = self._services, command.home.task, command.action
-        if isinstance(action, commands.DiscardLetters):
-            return await self._discard(action)
+        match action:
+            case commands.DiscardLetters():
+                return await self._discard(action)
+            case commands.Erase():
+                return await self._erase(command, action)
+            case commands.EraseEnd():
+                return await erasure.delete_records(command, action, services, self._committer)
         task = await self._task_set.suspend(task_id)
         match action:
             case commands.MoveOut() | commands.MoveIn() | commands.MoveEnd():
-                store, topic = services.store, services.topics.state
-                return await moves.prepare(command, action, self._committer, store.log, topic)
+                return await moves.prepare(command, action, services, self._committer)
             case commands.Forget():
                 return self._forget(task_id, await self._remove_notes(task_id))
             case commands.Pause() if MOVING in self._committer.state_of(task_id):
@@ -118,6 +122,18 @@ class Executor:
             return Outcome(True, f"Discarded {len(kept):,}.", len(kept))
 
         return discard
+
+    async def _erase(self, command: Command, action: commands.Erase) -> moves.Step:
+        services, tasks, notes = self._services, erasure.tasks_here(command, action), 0
+        for task in filter(services.rename_guard.is_configured, tasks):
+            return refused(
+                f"Replica {services.replica} has {task.kind} {task.name} in its configuration. "
+                "Run the command again once the account has left every replica."
+            )
+        for task in tasks:
+            await self._task_set.suspend(task)
+            notes += await self._remove_notes(task)
+        return erasure.delete_state(command, action, services, self._committer, notes)
 
     async def _remove_notes(self, task: TaskId) -> int:
         """None, unless the task is a mirror."""

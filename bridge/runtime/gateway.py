@@ -64,7 +64,8 @@ class Gateway:
 
     @property
     def ready(self) -> bool:
-        return bool(self._host and self._host.joined) and not self._leave.is_set()
+        has_joined = bool(self._host and self._host.joined) and not self._leave.is_set()
+        return has_joined and not self.overview.is_cut_off()
 
     @property
     def store_is_up(self) -> bool:

@@ -1,21 +1,23 @@
 """Moving a task's state to another name or shard, so that it never runs in two places or in none.
 
     MoveOut  at the origin   freezes the state there
-    MoveIn   at the target   copies it, unless the target has state of its own
+    MoveIn   at the target   copies it, or adds an endpoint's backlog to the target's own
     MoveEnd  at the origin   deletes it, or thaws it if it was not taken
 
 Each step commits the next one with its effect, so a move outlives any replica.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from bridge import feeds
 from bridge.commands import Command, Home, MoveEnd, MoveIn, MoveOut, Outcome
-from bridge.delivery import with_watermark
-from bridge.runtime.state import read_shard
-from bridge.store.seam import Log, Partition
-from bridge.task import CLAIMS, MOVING, Commit, Writer
+from bridge.delivery import merged, with_watermark
+from bridge.delivery.state import KEY as ENDPOINT_KEY
+from bridge.runtime.state import SHARD, read_shard
+from bridge.runtime.task_set import ReplicaServices
+from bridge.store.seam import Partition
+from bridge.task import CLAIMS, MOVING, PAUSED, Commit, Writer
 
 STEP_SECONDS = 24 * 3_600.0  # a move that has begun is not given up lightly
 
@@ -23,7 +25,7 @@ Step = Callable[[], Outcome | Command]
 
 
 async def prepare(
-    command: Command, action: MoveOut | MoveIn | MoveEnd, writer: Writer, log: Log, topic: str
+    command: Command, action: MoveOut | MoveIn | MoveEnd, services: ReplicaServices, writer: Writer
 ) -> Step:
     here = command.home
     state = writer.state_of(here.task)
@@ -46,23 +48,37 @@ async def prepare(
                 return step({}, Outcome(False, f"{here.task.name} is already being moved."))
             return step({MOVING: _mark(to)}, at(to, MoveIn(here)))
         case MoveIn(origin):
-            theirs = with_watermark(
-                await read_shard(log, Partition(topic, origin.shard)), origin.task
-            )
-            taken = theirs.pop(MOVING, None) == _mark(here) and CLAIMS not in state
-            return step({**theirs} if taken else {}, at(origin, MoveEnd(here, taken)))
+            partition = Partition(services.topics.state, origin.shard)
+            theirs = with_watermark(await read_shard(services.store.log, partition), origin.task)
+            changes: dict[str, bytes | None] = {}
+            if theirs.pop(MOVING, None) == _mark(here):
+                if CLAIMS not in state:
+                    changes = {**theirs}
+                elif _only_delivers(theirs) and _only_delivers(state):
+                    ours = with_watermark(
+                        {SHARD: writer.state_of(SHARD), here.task: state}, here.task
+                    )
+                    changes = merged(theirs, ours)
+            return step(changes, at(origin, MoveEnd(here, taken=bool(changes))))
         case MoveEnd(to, taken=True):
             message = f"{to.task.name} goes on from where {here.task.name} was."
             renamed_feed = here.task.kind == "feed" and here.task != to.task
             remains = feeds.remains_of(state) if renamed_feed else {}
             return step(dict.fromkeys(state) | remains, Outcome(True, message))
         case MoveEnd(to):
-            ours = state.get(MOVING) == _mark(to)
+            is_this_move = state.get(MOVING) == _mark(to)
             message = (
                 f"{to.task.name} has state of its own, so nothing was moved. To replace that, "
-                "take it out of the file, forget it, and move again."
+                f"take it out of the file, run `threadpage-bridge {to.task.kind}s forget "
+                f"{to.task.name}`, and move again."
             )
-            return step({MOVING: None} if ours else {}, Outcome(False, message))
+            return step({MOVING: None} if is_this_move else {}, Outcome(False, message))
+
+
+def _only_delivers(state: Mapping[str, bytes]) -> bool:
+    """Whether it is an endpoint's, with nothing that a merge would lose, such as agent requests."""
+    known = {ENDPOINT_KEY, CLAIMS, PAUSED, "not_before"}
+    return ENDPOINT_KEY in state and all(key in known or key.startswith("parked/") for key in state)
 
 
 def _mark(target: Home) -> bytes:

@@ -1,5 +1,6 @@
 """What an operator can do through any replica, for the whole cluster."""
 
+import asyncio
 import re
 import time
 import uuid
@@ -10,7 +11,9 @@ import msgspec
 
 from bridge import commands
 from bridge.commands import Action, Command, Home, Outcome, TaskId
+from bridge.concurrency import within
 from bridge.config.values import NAME
+from bridge.runtime import erasure
 from bridge.runtime.accounts import account_of
 from bridge.runtime.gateway import Gateway
 from bridge.runtime.plans import shard_of
@@ -18,6 +21,7 @@ from bridge.runtime.task_set import ReplicaServices
 from bridge.store.seam import Unavailable
 
 TASK_NAME = re.compile(rf"({NAME.pattern}:)?{NAME.pattern}")  # a customer's has its account first
+RELOAD_SECONDS = 5.0  # within which a change on disk takes effect
 EXPIRY_SECONDS = 300.0  # a command that no owner has taken by then is dropped
 
 
@@ -92,6 +96,26 @@ class Operations:
         if old != new and old in plans and new in plans:
             raise Conflict(f"both are configured: take {old.name} out of the file first")
         return await self._send(origin, commands.MoveOut(target))
+
+    async def erase(self, account: str) -> tuple[Receipt, set[str]]:
+        """Also gives the topics to which the account's feeds published."""
+        if not await within(RELOAD_SECONDS, self._until_unconfigured(account)):
+            raise Conflict(
+                f"account {account} is still configured. First delete its file from accounts_dir, "
+                "or take it out of the main file"
+            )
+        stored = await erasure.find_stored(self._services, account, self._gateway.config)
+        if not stored.tasks:
+            raise NotFound("nothing is stored of an account of that name")
+        feeds = tuple(home.task.name for home in stored.tasks if home.task.kind == "feed")
+        home = erasure.account_home(account, self._services.store.shard_count)
+        receipt = await self._send(home, commands.Erase(tuple(stored.tasks), feeds))
+        return receipt, stored.topics
+
+    async def _until_unconfigured(self, account: str) -> None:
+        """Its file may have been deleted only a moment ago."""
+        while account in self._gateway.config.accounts or account in self._gateway.config.refused:
+            await asyncio.sleep(0.1)
 
     async def replay_letters(
         self, task: TaskId, ids: Sequence[str], to: str | None = None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 import structlog
 
-from bridge.commands import Command, Forget, Home, MoveEnd, TaskId, TaskKind
+from bridge.commands import Command, EraseEnd, Forget, Home, MoveEnd, TaskId, TaskKind
 from bridge.concurrency import race
 from bridge.log.follower import LogFault
 from bridge.metrics import Reading
@@ -79,7 +79,7 @@ class Overview:
         before, self._plans, now = self._plans, self._gateway.plans, time.time()
         for task in self._plans.keys() - before.keys():
             self._named_at[task] = now
-            self.departures.remains.pop(task, None)
+            self.departures.note_return(task)
         dropped = before.keys() - self._plans.keys()
         for task in dropped:
             del self._named_at[task]
@@ -103,6 +103,11 @@ class Overview:
         for fault in self._log_faults():
             faults.append(Condition(fault.state, "operator", fault.advice, fault.error))
         return faults
+
+    def is_cut_off(self) -> bool:
+        """Whether it may not read a topic without which it can neither report nor be commanded."""
+        own = self._gateway.config.own_topics.always
+        return any(f.state == "read_refused" and f.topic in own for f in self._log_faults())
 
     def _log_faults(self) -> list[LogFault]:
         return self._gateway.services.follower.faults() if self._gateway.services else []
@@ -138,6 +143,8 @@ class Overview:
             self.departures.look_at([command.home])
         elif isinstance(command.action, MoveEnd):
             self.departures.look_at([command.home, command.action.to])
+        elif isinstance(command.action, EraseEnd):
+            self.departures.look_again()
 
     async def _watch_other_replicas(self) -> None:
         before: set[Home] = set()
@@ -253,9 +260,10 @@ def _advice_for_removed(task: TaskId, remains: Remains, gateway: "Gateway") -> s
         endpoints = [name for name in config.endpoints if ":" not in name]
     else:
         endpoints = [*config.customers[account].endpoints] if account in config.customers else []
+    count = remains.backlog
     successor = endpoints[0] if len(endpoints) == 1 else "NEW_NAME"
     return (
-        f"It left with {remains.backlog:,} undelivered event{'s' * (remains.backlog != 1)}. "
+        f"It left with at least {count:,} undelivered event{'s' * (count != 1)}. "
         f"Hand them on with `threadpage-bridge endpoints move {task.name} {successor}`, "
         f"or drop them with {forget}."
     )

@@ -25,3 +25,22 @@ async def test_a_sample_of_any_type_shows_the_request_and_the_answer(rig, receiv
         assert secret not in failed.out + failed.err
     assert (fixed["outcome"]["ok"], fixed["answer"]["text"]) == (True, "indexed")
     assert (status, "did you mean bridge.gap" in typo["error"]) == (400, True)
+
+
+async def test_one_event_is_sent_again_and_a_replay_says_how_its_events_ended(each_rig, receiver):
+    rig, hook = each_rig, receiver.endpoint(retry_schedule=[])
+    async with rig.running(admin_token=TOKEN, endpoints={"hook": hook}) as gateway:
+        operator = Operator(gateway)
+        first, second, third = sent = rig.account.emit(3)
+        await receiver.has(sent)
+        again = await operator.does("events", "resend", second, "--endpoint", "hook")
+        assert again.out == f"{second} delivered: 200\n"
+        assert receiver.delivered[3:] == [second]
+        assert "bridge-replay" in receiver.accepted[3].headers
+
+        receiver.answer = lambda arrival: 400 if arrival.id == third else 200
+        replay = await operator("endpoints", "replay", "hook", "--since", "1h")
+        assert replay.code == 1
+        assert "Of 3 events: 2 delivered, 0 waiting for a retry, 1 dead." in replay.err
+        request = await operator.get(f"/events/{first}/request", endpoint="hook")
+    assert (request["rebuilt"], request["body"].encode()) == (True, rig.subscription.body(first))

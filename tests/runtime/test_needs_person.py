@@ -1,9 +1,12 @@
 """Status, its exit code and the gauge for alerts agree on what needs a person."""
 
+import aiohttp
 import pytest
 
 from bridge.runtime.attention import judged, person_for
 from bridge.runtime.status import TaskStatus
+from bridge.store.seam import Refused
+from bridge.store.sqlite.log import SqliteLog
 from bridge.task import PAUSED_BY_OPERATOR, RUNNING, Condition
 from tests.cli.test_operating import two_replicas
 from tests.harness import until
@@ -77,3 +80,20 @@ async def test_a_fault_of_one_replica_shows_on_the_others(kafka_rig, monkeypatch
         ran = await operator("status")
         assert (ran.code, f"replica test:{owner.url.port}: config_refused" in ran.out) == (1, True)
         assert operator.asked.metric("needs_person", kind="replica", state="config_refused") == 1
+
+
+async def test_a_replica_that_may_not_read_its_commands_says_so_and_is_not_ready(rig, monkeypatch):
+    async def refuse_commands(log, topic, extents=SqliteLog.extents):
+        if topic.endswith(".commands"):
+            raise Refused(f"not authorized to read {topic}")
+        return await extents(log, topic)
+
+    monkeypatch.setattr(SqliteLog, "extents", refuse_commands)
+    async with rig.running(admin_token=TOKEN) as gateway:
+        await gateway.reads(1, "needs_person", kind="replica", state="read_refused")
+        ran = await Operator(gateway)("status")
+        assert (ran.code, "not authorized to read" in ran.out) == (1, True)
+        async with aiohttp.request("GET", gateway.url / "readyz") as response:
+            assert response.status == 503
+        monkeypatch.setattr(SqliteLog, "extents", refuse_commands.__defaults__[0])
+        await until(lambda: gateway.gateway.ready)

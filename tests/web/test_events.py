@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from bridge.byte_budget import ByteBudget
 from bridge.log.search import Search
 from bridge.store.seam import Chunk, Entry, Extent, Partition
+from tests.harness import until
 from tests.operating import TOKEN, Operator
 
 
@@ -65,20 +66,9 @@ class ListLog:
     def __init__(self, entries, end):
         self._entries, self._end = entries, end
 
-    def reader(self, positions):
-        ((self._partition, self._position),) = positions.items()
-        return self
-
-    async def __aenter__(self):
-        return self
-
-    async def __aexit__(self, *_):
-        pass
-
-    async def read(self, wait):
-        later = [each for each in self._entries[self._partition] if each.offset >= self._position]
-        self._position = later[3].offset if len(later) > 3 else self._end
-        return [Chunk(self._partition, later[:3], self._position)]
+    async def fetch(self, partition, position):
+        later = [each for each in self._entries[partition] if each.offset >= position]
+        return Chunk(partition, later[:3], later[3].offset if len(later) > 3 else self._end)
 
 
 @given(
@@ -101,3 +91,40 @@ async def test_the_pages_of_a_search_hold_each_match_once_and_in_order(placed, l
         found += await search.newest(limit, 30)
         ends = search.remaining()
     assert found == [offset for offset, (_, wanted) in enumerate(placed) if wanted][::-1]
+
+
+async def test_show_says_what_each_endpoint_did_and_list_finds_the_failed(each_rig, receivers):
+    rig, good, failing, dead = each_rig, receivers(), receivers(), receivers()
+    failing.answer = dead.answer = lambda arrival: 500 if arrival.id == bad else 200
+    endpoints = {
+        "good": good.endpoint(),
+        "failing": failing.endpoint(retry_schedule=["9h"]),
+        "dead": dead.endpoint(retry_schedule=[]),
+        "picky": receivers().endpoint(event_types=["note.trashed"]),
+    }
+    async with rig.running(admin_token=TOKEN, endpoints=endpoints) as gateway:
+        operator = Operator(gateway)
+        _, bad, _ = rig.account.emit(3, type="note.created")
+        await rig.published(3)
+
+        async def has_settled():
+            deliveries = (await operator.get(f"/events/{bad}"))["deliveries"]
+            return [each["state"] for each in deliveries] == [
+                *("delivered", "failing", "dead", "filtered")
+            ]
+
+        await until(has_settled)
+        assert await all_pages(operator, failed="true") == [bad]
+        assert await all_pages(operator, failed="true", endpoint="good") == []
+        shown = (await operator.does("events", "show", bad)).out
+        for part in "good: delivered", " ms: 500 no", "Next try: 20", "`event_types` does not":
+            assert part in shown
+        one = (await operator.does("events", "show", bad, "--endpoint", "good")).out
+        assert ("rebuilt" in one, f"webhook-id: {bad}" in one, "picky" in one) == (
+            True,
+            True,
+            False,
+        )
+        dead.answer = 200
+        await operator.pastes(shown, "dead-letters replay")
+        await dead.has([bad])

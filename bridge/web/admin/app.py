@@ -9,10 +9,11 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 from bridge.concurrency import race
+from bridge.contract import asyncapi
 from bridge.runtime import Gateway
 from bridge.runtime.operations import Conflict, NotFound, Receipt
 from bridge.store.seam import StoreError, Unavailable
-from bridge.web.admin import audit, events, letters, openapi, status, tasks, webhooks
+from bridge.web.admin import accounts, audit, events, letters, openapi, status, tasks, webhooks
 from bridge.web.admin.callers import Caller, caller_of
 from bridge.web.admin.route import AdminRequest, Ask, Problem, Route
 
@@ -28,14 +29,20 @@ async def _describe(call: AdminRequest, ask: Ask) -> openapi.Json:
     return openapi.document(PREFIX, ROUTES)
 
 
+async def _describe_events(call: AdminRequest, ask: Ask) -> openapi.Json:
+    return asyncapi.document(call.gateway.config.name)
+
+
 ROUTES = [
     *status.ROUTES,
     *tasks.ROUTES,
     *letters.ROUTES,
     *events.ROUTES,
     *webhooks.ROUTES,
+    *accounts.ROUTES,
     *audit.ROUTES,
     Route("GET", "/openapi.json", "This document", _describe),
+    Route("GET", "/asyncapi.json", "The topics and events, as AsyncAPI", _describe_events),
 ]
 
 

@@ -7,12 +7,29 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 from aiohttp import web
 
+from bridge import commands
+from bridge.commands import TaskId
+from bridge.delivery.fate import Fate, LoggedEvent
+from bridge.events import Message
+from bridge.log.follower import origin_of
 from bridge.log.search import Search, spans_since
+from bridge.runtime.accounts import account_in_name
+from bridge.runtime.fates import fates_of
+from bridge.runtime.operations import Receipt
+from bridge.runtime.plans import EndpointPlan
 from bridge.store.seam import Entry, Extent, Partition
-from bridge.web.admin.finding import Criteria, Found, account_of_event, criteria_for, find
+from bridge.web.admin.finding import (
+    Criteria,
+    account_of_event,
+    criteria_for,
+    find,
+    recent_failures,
+    why_no_history,
+)
 from bridge.web.admin.route import AdminRequest, Ask, Limit, Moment, Name, Route, Text
 
 LISTED_BODY_BYTES = 2_048
+ENDPOINTS_SHOWN = 50
 LIST_SECONDS = 10.0  # then the page ends early, and its cursor goes on
 _OFFSETS_PER_EVENT = 3  # a commit's marker takes one too, and an aborted record may
 _NARROWED_STRETCH = 2_048
@@ -30,6 +47,13 @@ class EventsQuery(EventQuery, frozen=True):
     account: Name | None = None
     type: Text | None = None
     subject: Text | None = None
+    failed: bool = False  # only those with a failed attempt, at `endpoint` if that is given
+
+
+class Resend(Ask, frozen=True):
+    endpoint: Name
+    feed: Name | None = None
+    since: Moment = 0.0
 
 
 class EventView(msgspec.Struct, frozen=True):
@@ -63,6 +87,9 @@ class Events(msgspec.Struct, frozen=True):
 
 class EventDetails(msgspec.Struct, frozen=True):
     event: EventView
+    deliveries: list[Fate]
+    more_endpoints: int  # that are not shown: ask for one by `endpoint`
+    history_off: str | None  # why attempts are missing, and the remedy
 
 
 async def page(request: AdminRequest, ask: EventsQuery) -> Events:
@@ -70,6 +97,11 @@ async def page(request: AdminRequest, ask: EventsQuery) -> Events:
     criteria = criteria_for(request, ask.endpoint, ask.feed)._replace(
         account=ask.account, type=ask.type, subject=ask.subject
     )
+    limit = ask.limit
+    if ask.failed:
+        failures = await recent_failures(request, ask.endpoint, ask.since)
+        criteria = criteria._replace(among=failures, contents=criteria.contents or not ask.endpoint)
+        limit = min(limit, len(failures))
 
     def pick(partition: Partition, entries: Sequence[Entry]) -> Iterator[tuple[Entry, EventView]]:
         matches = list(criteria.matches(config, partition, entries))
@@ -79,18 +111,46 @@ async def page(request: AdminRequest, ask: EventsQuery) -> Events:
     spans = await spans_since(services.store.log, criteria.topics(config), ask.since)
     stretch = ask.limit * _OFFSETS_PER_EVENT if criteria == Criteria() else _NARROWED_STRETCH
     search = Search(services.store.log, services.budget, _rest(spans, ask.cursor), pick, stretch)
-    items = await search.newest(ask.limit, LIST_SECONDS)
-    remaining = search.remaining()
+    items = await search.newest(limit, LIST_SECONDS)
+    has_all_failures = criteria.among is not None and len(items) == len(criteria.among)
+    remaining = {} if has_all_failures else search.remaining()
     searched = Searched(search.reached(), now, search.records, complete=not remaining)
     return Events(items, _cursor(remaining) if remaining else None, searched)
 
 
 async def show(request: AdminRequest, ask: EventQuery) -> EventDetails:
+    if ask.endpoint:
+        request.settings_of(ask.endpoint)  # a mistyped name is refused before the search
     found = await find(request, request.path["id"], Criteria(ask.feed), ask.since)
-    return EventDetails(_view(request, found, None))
+    plans = _endpoints_for(request, found.message, ask.endpoint)
+    fates = await fates_of(request.services, dict(plans[:ENDPOINTS_SHOWN]), found)
+    view, more = _view(request, found, None), len(plans) - len(fates)
+    return EventDetails(view, fates, more, why_no_history(request))
 
 
-def _view(request: AdminRequest, found: Found, body_bytes: int | None) -> EventView:
+def _endpoints_for(
+    request: AdminRequest, message: Message, named: str | None
+) -> list[tuple[TaskId, EndpointPlan]]:
+    """Those that take its feed come first. Other accounts' own endpoints are left out."""
+    config, feed = request.gateway.config, origin_of(message)
+    accounts = None, account_of_event(message, config)
+    plans = [
+        (task, plan)
+        for task, plan in request.gateway.plans.items()
+        if isinstance(plan, EndpointPlan)
+        and (task.name == named if named else account_in_name(task) in accounts)
+    ]
+    return sorted(plans, key=lambda each: feed not in (each[1].endpoint.feeds or [feed]))
+
+
+async def resend(request: AdminRequest, ask: Resend) -> Receipt:
+    criteria = criteria_for(request, ask.endpoint, ask.feed)
+    message, partition, offset = await find(request, request.path["id"], criteria, ask.since)
+    action = commands.Resend(*partition, offset, message.id)
+    return await request.operations.command(TaskId("endpoint", ask.endpoint), action)
+
+
+def _view(request: AdminRequest, found: LoggedEvent, body_bytes: int | None) -> EventView:
     message = found.message
     body = message.body[:body_bytes]
     return EventView(
@@ -135,4 +195,5 @@ def _rest(spans: Mapping[Partition, Extent], cursor: str | None) -> Mapping[Part
 ROUTES = [
     Route("GET", "/events", "Events, newest first, with their bodies cut short", page),
     Route("GET", "/events/{id}", "One event, and what each endpoint did with it", show),
+    Route("POST", "/events/{id}/resend", "Send one event to an endpoint again", resend),
 ]

@@ -1,25 +1,25 @@
 """Finds events in the log for an operator."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from bridge.commands import written_time
 from bridge.config import Config
-from bridge.events import Message, to_message
+from bridge.delivery.fate import LoggedEvent
+from bridge.events import CONTENT_PREFIX, Message
+from bridge.filters import Filter
+from bridge.log.follower import decoder_of
+from bridge.log.history import record_of
 from bridge.log.search import Search, spans_since
-from bridge.runtime.operations import NotFound
+from bridge.runtime.operations import Conflict, NotFound
 from bridge.store.seam import Entry, Partition
 from bridge.web.admin.route import AdminRequest
 
 FIND_SECONDS = 60.0
+FAILURES_SECONDS = 5.0
+FAILURE_RECORDS = 5_000  # each has up to 20 attempts
 _FIRST_STRETCH = 4_096  # each fetch brings about as many, wanted or not
-
-
-class Found(NamedTuple):
-    message: Message
-    partition: Partition
-    offset: int
 
 
 class Criteria(NamedTuple):
@@ -29,25 +29,31 @@ class Criteria(NamedTuple):
     account: str | None = None
     type: str | None = None  # a pattern, such as note.*
     subject: str | None = None
-    takes: Callable[[Found], bool] | None = None
+    takes: Callable[[LoggedEvent], bool] | None = None
+    among: Set[tuple[str, str]] | None = None  # by source and ID
+    contents: bool = False  # whether the topic with the notes' text is searched too
 
     def topics(self, config: Config) -> set[str]:
         feed = config.feeds.get(self.feed or "")
-        return {feed.topic} if feed else config.event_topics
+        topics = {feed.topic} if feed else config.event_topics
+        wants_contents = self.contents or (self.type or "").startswith(CONTENT_PREFIX)
+        return topics | {config.own_topics.content} if wants_contents else topics
 
     def matches(
         self, config: Config, partition: Partition, entries: Sequence[Entry]
-    ) -> Iterator[tuple[Entry, Found]]:
+    ) -> Iterator[tuple[Entry, LoggedEvent]]:
+        decode = decoder_of(partition.topic, config.own_topics)
         for entry in self._candidates(entries):
-            message = to_message(entry.key, entry.value, entry.headers, entry.time)
+            message = decode(entry)
             if (
                 message
                 and self.feed in (None, message.feed)
                 and self.account in (None, account_of_event(message, config))
                 and (self.type is None or fnmatchcase(message.type, self.type))
                 and self.subject in (None, message.subject)
+                and (self.among is None or (message.source, message.id) in self.among)
             ):
-                found = Found(message, partition, entry.offset)
+                found = LoggedEvent(message, partition, entry.offset)
                 if self.takes is None or self.takes(found):
                     yield entry, found
 
@@ -63,8 +69,9 @@ def criteria_for(request: AdminRequest, endpoint: str | None, feed: str | None) 
     """With an endpoint, only the events that it takes."""
     if endpoint is None:
         return Criteria(feed)
-    takes = request.filter_of(endpoint).takes
-    return Criteria(feed, takes=lambda found: takes(found.message))
+    settings = request.settings_of(endpoint)
+    takes, contents = Filter(settings).takes, bool(settings.content_types)
+    return Criteria(feed, takes=lambda found: takes(found.message), contents=contents)
 
 
 def account_of_event(message: Message, config: Config) -> str | None:
@@ -72,12 +79,24 @@ def account_of_event(message: Message, config: Config) -> str | None:
     return message.account or (feed.account if feed else None)
 
 
-async def find(request: AdminRequest, event_id: str, criteria: Criteria, since: float) -> Found:
+async def find(
+    request: AdminRequest, event_id: str, criteria: Criteria, since: float
+) -> LoggedEvent:
     """The newest event with this ID. Otherwise the error says which period was searched."""
-    services, config, key = request.services, request.gateway.config, event_id.encode()
+    services, config, key = (
+        request.services,
+        request.gateway.config,
+        event_id.encode(errors="replace"),
+    )
 
-    def pick(partition: Partition, entries: Sequence[Entry]) -> Iterator[tuple[Entry, Found]]:
-        return criteria.matches(config, partition, [each for each in entries if each.key == key])
+    criteria = criteria._replace(contents=event_id.startswith("bridge_"))  # as the gateway's own do
+
+    def pick(partition: Partition, entries: Sequence[Entry]) -> Iterator[tuple[Entry, LoggedEvent]]:
+        if partition.topic == services.topics.content:  # its keys are those of notes
+            same_id = [each for each in entries if ("ce_id", key) in each.headers]
+        else:
+            same_id = [each for each in entries if each.key == key]
+        return criteria.matches(config, partition, same_id)
 
     spans = await spans_since(services.store.log, criteria.topics(config), since)
     search = Search(services.store.log, services.budget, spans, pick, _FIRST_STRETCH)
@@ -93,3 +112,30 @@ async def find(request: AdminRequest, event_id: str, criteria: Criteria, since: 
         f"No such event{' for that endpoint' if criteria.takes else ''} is among the "
         f"{search.records:,} {period}. {why}"
     )
+
+
+async def recent_failures(
+    request: AdminRequest, endpoint: str | None, since: float
+) -> set[tuple[str, str]]:
+    """The source and ID of each event in the newest failed attempts that the history has."""
+    services, key = request.services, endpoint.encode() if endpoint else None
+    if why := why_no_history(request):
+        raise Conflict(why)
+
+    def pick(
+        _: Partition, entries: Sequence[Entry]
+    ) -> Iterator[tuple[Entry, set[tuple[str, str]]]]:
+        for entry in entries:
+            if key in (None, entry.key) and (attempts := record_of(entry).attempts):
+                yield entry, {(a.source, a.event_id) for a in attempts if a.outcome != "delivered"}
+
+    spans = await spans_since(services.store.log, [services.topics.history], since)
+    search = Search(services.store.log, services.budget, spans, pick, _FIRST_STRETCH)
+    return set[tuple[str, str]]().union(*await search.newest(FAILURE_RECORDS, FAILURES_SECONDS))
+
+
+def why_no_history(request: AdminRequest) -> str | None:
+    history = request.services.history
+    if history.seconds is None:
+        return "Attempts are not kept, because `history` is off. Set it to a time, such as 3d."
+    return history.refusal

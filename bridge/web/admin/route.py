@@ -9,7 +9,6 @@ from msgspec import Meta
 
 from bridge.commands import TaskId, TaskKind
 from bridge.config import EndpointSettings
-from bridge.filters import Filter
 from bridge.runtime import Gateway
 from bridge.runtime.operations import TASK_NAME, Conflict, Operations, connected
 from bridge.runtime.plans import EndpointPlan
@@ -63,9 +62,6 @@ class AdminRequest:
         if not isinstance(plan, EndpointPlan):
             raise Conflict(f"this replica's file does not have {endpoint} yet: ask another replica")
         return plan.endpoint
-
-    def filter_of(self, endpoint: str) -> Filter:
-        return Filter(self.settings_of(endpoint))
 
 
 @dataclass(frozen=True)

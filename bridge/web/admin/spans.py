@@ -1,10 +1,12 @@
 """What a span of time holds for an endpoint, so that a replay can say what it will send."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import aclosing
 
-from bridge.events import Message, to_message
+from bridge.config import Config, EndpointSettings
+from bridge.filters import Filter
+from bridge.log.follower import decoder_of
 from bridge.store.scan import scan
 from bridge.store.seam import Extent, Log, Partition
 
@@ -22,19 +24,20 @@ async def reaches(log: Log, topics: Iterable[str], since: float) -> bool:
 
 
 async def count(
-    log: Log, topics: Iterable[str], takes: Callable[[Message], bool], since: float, until: float
+    log: Log, config: Config, endpoint: EndpointSettings, since: float, until: float
 ) -> tuple[int, bool]:
-    """The events in that span that are taken, and whether there was time to count them all."""
+    """The endpoint's events in that span, and whether there was time to count them all."""
     spans: dict[Partition, Extent] = {}
-    for topic in topics:
+    for topic in config.topics_of(endpoint):
         starts, ends = await log.offsets_at(topic, since), await log.offsets_at(topic, until)
         spans |= {each: Extent(starts[each], ends[each]) for each in starts.keys() & ends.keys()}
-    total = 0
+    takes, total = Filter(endpoint).takes, 0
     try:
         async with asyncio.timeout(COUNT_SECONDS), aclosing(scan(log, spans)) as chunks:
             async for partition, entries, _ in chunks:
+                decode = decoder_of(partition.topic, config.own_topics)
                 for each in entries:
-                    message = to_message(each.key, each.value, each.headers, each.time)
+                    message = decode(each)
                     total += bool(message and each.offset < spans[partition].end and takes(message))
     except TimeoutError:
         return total, False

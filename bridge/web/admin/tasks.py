@@ -48,14 +48,14 @@ async def skip(request: AdminRequest, ask: Skip) -> Receipt:
 
 
 async def replay(request: AdminRequest, ask: Replay) -> ReplayReceipt:
-    name, log = request.path["name"], request.services.store.log
-    topics = request.gateway.config.topics_of(request.settings_of(name))
+    config, log = request.gateway.config, request.services.store.log
+    endpoint = request.settings_of(request.path["name"])
+    topics = config.topics_of(endpoint).difference(config.own_topics.compacted)
     warning = None
     if not await spans.reaches(log, topics, ask.since):
         warning = "The log no longer reaches back that far: the replay starts at its oldest event."
     if ask.dry_run:
-        takes, until = request.filter_of(name).takes, ask.until or time.time()
-        count, whole = await spans.count(log, topics, takes, ask.since, until)
+        count, whole = await spans.count(log, config, endpoint, ask.since, ask.until or time.time())
         message = f"Events to send again: {'' if whole else 'at least '}{count:,}. None was sent."
         receipt = at_once(Outcome(True, message, count))
     else:
