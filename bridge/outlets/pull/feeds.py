@@ -24,7 +24,7 @@ class Busy(Exception):
 class PullFeeds:
     """All readers of one replica."""
 
-    def __init__(self, store: Store, follower: Follower, metrics: Metrics) -> None:
+    def __init__(self, store: Store, follower: Follower, metrics: Metrics, *_: object) -> None:
         self.store = store
         self.follower = follower
         self.metrics = metrics
