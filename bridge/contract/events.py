@@ -179,5 +179,5 @@ EVENT_TYPES = {
         "feed", "A listing of all notes has ended.", SnapshotCompletedData(*_SNAPSHOT, 1, 1, 1.8e9)
     ),
     GAP: EventType("feed", "Events may have been missed.", GapData("cursor_expired", "sample")),
-    TEST: EventType("endpoint", "An operator ran `endpoints test`.", TestData("sample")),
+    TEST: EventType("endpoint", "An operator asked for a test.", TestData("sample")),
 }
