@@ -174,6 +174,9 @@ class Store(Protocol):
     async def topic_ids(self, names: Collection[str]) -> Mapping[str, str]:
         """The IDs that these topics have now. One that does not exist is left out."""
 
+    async def is_in_use(self) -> bool:
+        """Whether a gateway in another process runs on it."""
+
     async def erase(self, unwanted: Callable[[str, Entry], bool]) -> bool:
         """Remove records from the topics that are not compacted. False if the store cannot."""
 
