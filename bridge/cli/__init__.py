@@ -9,7 +9,7 @@ _SECTIONS = {
     "With a running gateway": (
         *("status", "events", "endpoints", "feeds", "dead-letters", "accounts", "audit"),
     ),
-    "Setting up a server": ("check", "kafka"),
+    "Setting up a server": ("check", "kafka", "migrate"),
 }
 COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)
 

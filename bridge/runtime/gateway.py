@@ -128,7 +128,9 @@ class Gateway:
                 metrics=self.metrics,
                 on_attempt=self._on_attempt,
             )
-            self.pull_feeds = PullFeeds(store, follower, self.metrics)
+            self.pull_feeds = PullFeeds(
+                store, follower, self.metrics, services.contents, services.rename_guard, topics
+            )
             self.pull_feeds.configure(self.config)
             try:
                 await race(
