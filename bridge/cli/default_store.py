@@ -90,6 +90,11 @@ def claim(located: Located) -> None:
         ) from None
 
 
+def is_new(config: Config) -> bool:
+    """Whether it has an embedded store that is yet to be created."""
+    return not config.kafka and not _has_store(config.name, config.data_dir)
+
+
 def _at(source: Source, config: Config, folder: Path, notice: str | None) -> Located:
     return Located(replace(source, default_dir=folder), config.stored_in(folder), notice)
 

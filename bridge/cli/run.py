@@ -27,7 +27,7 @@ def run(source: Source, start_from_now: bool) -> None:
     import structlog
 
     from bridge.cli.attempts import log_attempt
-    from bridge.cli.default_store import claim, locate
+    from bridge.cli.default_store import claim, is_new, locate
     from bridge.cli.process import configure_logging, on_terminal, run_until_signal
     from bridge.cli.service import serve
     from bridge.cli.start import Start
@@ -43,6 +43,8 @@ def run(source: Source, start_from_now: bool) -> None:
     configure_logging()
     for warning in filter(None, (overlooked_file(source), notice)):
         structlog.get_logger().warning(warning)
+    if is_new(config):
+        structlog.get_logger().info("the store is new, so every feed starts from now")
     on_attempt = log_attempt if source.forward_to or on_terminal() else None
     start = Start(source, main.stored_in(config.data_dir), accounts_dir, start_from_now)
     run_until_signal(lambda stop: serve(config, stop, on_attempt, start))

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import subprocess
 import sys
 
@@ -141,15 +142,39 @@ async def test_tail_needs_no_token_to_find_the_only_store(rig):
 
 
 @pytest.mark.long
-async def test_without_a_file_kafka_may_follow_the_embedded_store(rig):
+async def test_without_a_file_kafka_may_follow_and_a_forward_keeps_its_backlog(rig, hooks):  # noqa: F811
     """On a broker of its own, since flags cannot give the topics another name."""
     flags, env = ("--api-url", rig.sim.api_url), {"THREADPAGE_TOKEN": rig.token.secret}
-    async with rig.process(*flags, env=env):
+    async with rig.process(*flags, *hooks.flag, env=env):
         await polling(rig.token)
     with Cluster() as cluster:
-        async with rig.process(*flags, "--kafka", cluster.bootstrap, env=env) as gateway:
+        flags += ("--kafka", cluster.bootstrap)
+        async with rig.process(*flags, "--forward-to", free_port(), env=env) as gateway:
             await until(lambda: len(rig.token.subscriptions) == 2 and rig.subscription.waiting, 90)
-    assert "starting from now on Kafka" in gateway.log
+            sent = rig.account.emit(3)
+            await until(lambda: '"event": "webhook ' in gateway.log)
+            assert await gateway.end() == 0
+        assert "starting from now on Kafka" in gateway.log
+        async with rig.process(*flags, *hooks.flag, env=env):
+            await until(lambda: {headers["webhook-id"] for _, headers in hooks.requests} == {*sent})
+
+
+async def test_when_no_forward_plainly_follows_another_the_printed_command_moves_it(rig, hooks):  # noqa: F811
+    flags, env = ("--api-url", rig.sim.api_url), {"THREADPAGE_TOKEN": rig.token.secret}
+    wrong = [each for _ in range(2) for each in ("--forward-to", free_port())]
+    async with rig.process(*flags, *wrong, env=env) as gateway:
+        await polling(rig.token)
+        sent = rig.account.emit(3)
+        await until(lambda: '"event": "webhook ' in gateway.log)
+        assert await gateway.end() == 0
+    async with rig.process(*flags, *hooks.flag, env=env) as gateway:
+        advice = await until(
+            lambda: re.search(r"`threadpage-bridge (endpoints move .*?)`", gateway.log)
+        )
+        assert not hooks.requests
+        code, output = await command(*advice[1].split(), "--url", gateway.url)
+        assert code == 0, output
+        await until(lambda: {headers["webhook-id"] for _, headers in hooks.requests} == {*sent})
 
 
 @pytest.mark.parametrize("reader", ["leaves", "stops reading"])
