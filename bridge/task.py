@@ -100,8 +100,8 @@ class Writer(Protocol):
 
     def queue(self, task: TaskId, commit: Commit) -> None: ...
 
-    async def flush(self) -> None:
-        """Wait until everything queued so far is durable."""
+    async def flush(self, *, patient: bool = False) -> None:
+        """Wait until everything queued so far is durable. Unless `patient`, that hastens it."""
 
     async def room(self, task: TaskId | None = None) -> None:
         """Wait until the queue, and the share of a feed's account, has room for more work."""

@@ -67,7 +67,14 @@ class Publisher:
             publisher.announce_gap(gap, publisher._catch_up_with(logged))
         elif KEY in context.state:
             publisher._queue(Commit(state=publisher._catch_up_with(logged)))
+        if publisher._repeats.is_fragmented:
+            await publisher._merge_window()
         return publisher
+
+    async def _merge_window(self) -> None:
+        """A few feeds at a time, since the window is in memory several times over meanwhile."""
+        async with self._context.budget.reserve(16 * self._repeats.stored_bytes):
+            await self._context.commit(Commit(state=self._repeats.remember([], time.time())[1]))
 
     def close(self) -> None:
         """Free the repeat window now. An ended task is a cycle, which is collected only later."""
@@ -90,7 +97,7 @@ class Publisher:
 
     async def refresh_limit(self) -> None:
         """The topic may have been given a larger one since the gateway started."""
-        self._appender.described = await self._context.store.topic(self.state.topic, fresh=True)  # type: ignore[call-arg,unused-ignore]
+        self._appender.described = await self._context.store.topic(self.state.topic, fresh=True)
 
     def publish(
         self, events: Sequence[Event], unusable: Sequence[Unusable] = (), *, has_more: bool = False
@@ -129,7 +136,7 @@ class Publisher:
     def _catch_up_with(self, logged: Sequence[bytes]) -> dict[str, bytes | None]:
         """The cursor may be behind these, and what it reads again is then dropped as repeats."""
         if not logged:
-            return self._repeats.merge_small_chunks()
+            return {}
         self._own_in_log = own = {each for each in logged if each.startswith(OWN_ID_PREFIX)}
         return self._repeats.remember([each for each in logged if each not in own], time.time())[1]
 

@@ -23,6 +23,7 @@ from bridge.events import Event, Events
 SMALL_CHUNK = 16  # takes the next page's IDs too, so that single events do not cost a key each
 FULL_CHUNK = 500  # fits a record even with the longest IDs
 
+_FEW_CHUNKS = 100
 _TAGS = 256
 _BUCKET_IDS = 600  # on average, at most
 _MOST_BUCKETS = 2**16
@@ -101,15 +102,14 @@ class Repeats:
         # Each group but the last is one chunk. The last has the small chunks that are to be merged.
         self._groups: list[list[_Chunk]] = [[]]
         self._first_tag = 0  # tags count the groups
-        self._unread = [
-            _Chunk.read(int(key.removeprefix(prefix)), stored)
-            for key, stored in state.items()
-            if key.startswith(prefix)
-        ]
-        self._size = sum(chunk.size for chunk in self._unread)
+        self._unread: Mapping[str, bytes] | None = state  # until the first page
+        self._size = 0
         self._open_size = 0  # of the last group
         self._index: _Index | None = None  # until the first page: an idle feed needs none
-        self.stored_bytes = sum(len(chunk.stored) for chunk in self._unread)
+        sizes = [len(stored) for key, stored in state.items() if key.startswith(prefix)]
+        self.stored_bytes = sum(sizes)
+        # Format 1 never merged its chunks, and thousands of small ones take a third more memory.
+        self.is_fragmented = len(sizes) > _FEW_CHUNKS + 2 * window.ids // FULL_CHUNK
 
     def admit(self, events: Sequence[Event], now: float) -> tuple[Events, Changes]:
         """The events that are new, and the state changes that remember them."""
@@ -122,7 +122,7 @@ class Repeats:
 
     def remember(self, ids: Sequence[bytes], now: float) -> tuple[list[bytes], Changes]:
         """The IDs that are new, and the state changes that remember them."""
-        changes = self.merge_small_chunks() if self._unread else {}
+        changes = {} if self._unread is None else self._read_chunks(self._unread)
         while self._size and self._groups[0][0].time < now - self._window.age:
             self._drop_oldest(changes)
         index = self._index_for(self._size + min(len(ids), self._window.ids))
@@ -150,15 +150,20 @@ class Repeats:
             for chunk in reversed(group)
         )
 
-    def merge_small_chunks(self) -> Changes:
-        """Of the stored ones, which format 1 never merged."""
+    def _read_chunks(self, state: Mapping[str, bytes]) -> Changes:
         changes: Changes = {}
-        for chunk in sorted(self._unread, key=lambda chunk: chunk.number):
+        chunks = [
+            _Chunk.read(int(key.removeprefix(self._prefix)), stored)
+            for key, stored in state.items()
+            if key.startswith(self._prefix)
+        ]
+        self._size = sum(chunk.size for chunk in chunks)
+        for chunk in sorted(chunks, key=lambda chunk: chunk.number):
             if self._open_size and self._open_size + chunk.size > self._full_size:
                 self._close_group(changes)
             self._groups[-1].append(chunk)
             self._open_size += chunk.size
-        self._unread = []
+        self._unread = None
         return changes
 
     def _index_for(self, size: int) -> _Index:

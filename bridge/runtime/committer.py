@@ -1,8 +1,8 @@
 """The queue of a shard's commits. They become durable in order, and none after one has failed.
 
 Commits that arrive while a transaction is under way share the next one, so a quiet gateway commits
-at once and a busy one batches by itself. Each account may fill only its share of the queue, so a
-flood from one makes the others wait for one short transaction at most.
+at once and a busy one batches by itself, helped by the `CommitClock`. Each account may fill only
+its share of the queue, so a flood from one makes the others wait for one short transaction at most.
 """
 
 import asyncio
@@ -11,11 +11,12 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from math import inf
 from typing import NamedTuple
 
-from bridge.concurrency import within
 from bridge.events import EventRecords, JoinedRecords, Record
 from bridge.metrics import Metrics
+from bridge.runtime.commit_clock import CommitClock
 from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.state import States, to_record
 from bridge.store.seam import Partition, Shard, StoreError, Throttle
@@ -24,7 +25,8 @@ from bridge.task import Commit, TaskId
 QUEUE_BYTES = 4 * 2**20  # past this, tasks fetch nothing more
 SMALLEST_SHARE_BYTES = 64 * 2**10
 TRANSACTION_BYTES = 2 * 2**20  # past this, a transaction takes no further commit
-LINGER_SECONDS = 0.05
+LINGER_SECONDS = 0.05  # for an unhurried commit
+RIDE_SECONDS = 1.0  # for one without events on a busy replica, unless it is awaited
 _BYTES_PER_RECORD = 256  # beside its value
 
 
@@ -46,6 +48,7 @@ class Committer:
         commit_failures: CommitFailures,
         metrics: Metrics,
         is_owner: Callable[[], bool],
+        clock: CommitClock,
     ) -> None:
         self.is_owner = is_owner
         self.throttle: Throttle | None = None  # as of the last transaction
@@ -56,11 +59,14 @@ class Committer:
         self._commit_failures = commit_failures
         self._metrics = metrics
         self._queue: deque[_Queued] = deque()  # until they are durable
-        self._queued_bytes = self._hurried_bytes = self._durable_bytes = 0  # running totals
+        self._queued_bytes = self._due_bytes = self._durable_bytes = 0  # running totals
         self._accounts: Mapping[TaskId, TaskId] = {}
         self._shares = 1
         self._pending_of: Counter[TaskId | None] = Counter()
         self._joining_from: int | None = None  # inside `together`: the queue's length at its start
+        self._clock = clock
+        self._tick_from = inf  # the first tick from then on makes the queue due
+        self._linger: asyncio.TimerHandle | None = None
         self._work = asyncio.Event()
         self._progress = asyncio.Event()
 
@@ -97,10 +103,7 @@ class Committer:
         self._queue.append(_Queued(task, commit, size, joined, account, replaced))
         self._queued_bytes += size
         self._pending_of[account] += size
-        if not commit.unhurried:
-            self._hurry()
-        elif len(self._queue) == 1 or self._pending() >= self._transaction_bytes():
-            self._work.set()
+        self._schedule(commit)
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -114,15 +117,17 @@ class Committer:
         finally:
             self._joining_from = None
 
-    async def flush(self) -> None:
+    async def flush(self, *, patient: bool = False) -> None:
         goal = self._queued_bytes
+        if not patient:
+            self._make_due()
         while self._durable_bytes < goal:
             await self._progress.wait()
 
     async def room(self, task: TaskId | None = None) -> None:
         while not self._has_room(self._accounts.get(task) if task else None):
             if self._pending() < self._transaction_bytes():
-                self._hurry()  # what it lingers for is waiting here
+                self._make_due()  # what it lingers for is waiting here
             await self._progress.wait()
 
     async def run(self) -> None:
@@ -130,11 +135,7 @@ class Committer:
         while True:
             await self._work.wait()
             self._work.clear()
-            while self._queue:
-                if not self._is_worth_committing():
-                    await within(LINGER_SECONDS, self._until_worth_committing())
-                if not self.is_owner():
-                    break
+            while self._is_due() and self.is_owner():
                 await self._commit(self._next_transaction())
                 self._progress.set()
                 self._progress.clear()
@@ -145,6 +146,7 @@ class Committer:
         A closed shard is one large cycle, which the garbage collector frees only later.
         """
         self._take_back(0)
+        self._stop_waiting()
         durable = {task: dict(state) for task, state in self._states.items() if state}
         for state in self._states.values():
             state.clear()
@@ -161,11 +163,38 @@ class Committer:
                     del state[key]
                 else:
                     state[key] = before
-        self._hurried_bytes = min(self._hurried_bytes, self._queued_bytes)
+        self._due_bytes = min(self._due_bytes, self._queued_bytes)
 
-    def _hurry(self) -> None:
-        self._hurried_bytes = self._queued_bytes
+    def _schedule(self, commit: Commit) -> None:
+        """Decide when the commit just queued is due. Whatever is due sooner takes it along."""
+        now = time.monotonic()
+        if self._pending() >= self._transaction_bytes():
+            self._work.set()
+        if self._clock.is_busy(now):
+            self._tick_from = min(self._tick_from, now + RIDE_SECONDS * (not _has_events(commit)))
+            self._clock.call_at_tick(self._on_tick)
+        elif not commit.unhurried:
+            self._make_due()
+        elif self._linger is None:
+            self._linger = asyncio.get_running_loop().call_later(LINGER_SECONDS, self._make_due)
+
+    def _on_tick(self) -> None:
+        if time.monotonic() >= self._tick_from:
+            self._make_due()
+        elif self._tick_from < inf:
+            self._clock.call_at_tick(self._on_tick)
+
+    def _make_due(self) -> None:
+        """All that is queued."""
+        self._due_bytes = self._queued_bytes
+        self._stop_waiting()
         self._work.set()
+
+    def _stop_waiting(self) -> None:
+        self._tick_from = inf
+        if self._linger:
+            self._linger.cancel()
+            self._linger = None
 
     def _has_room(self, account: TaskId | None) -> bool:
         limit = 2 * self._transaction_bytes() if self.throttle else QUEUE_BYTES
@@ -174,15 +203,8 @@ class Committer:
         share = min(limit, max(limit // self._shares, SMALLEST_SHARE_BYTES))
         return self._pending_of[account] <= share and self._pending() <= 2 * limit
 
-    def _is_worth_committing(self) -> bool:
-        """A transaction costs as much as many events, so a backlog shares few."""
-        hurried = self._durable_bytes < self._hurried_bytes
-        return hurried or self._pending() >= self._transaction_bytes()
-
-    async def _until_worth_committing(self) -> None:
-        while not self._is_worth_committing():
-            self._work.clear()
-            await self._work.wait()
+    def _is_due(self) -> bool:
+        return self._durable_bytes < self._due_bytes or self._pending() >= self._transaction_bytes()
 
     def _pending(self) -> int:
         return self._queued_bytes - self._durable_bytes
@@ -226,6 +248,10 @@ class Committer:
 
         if records:
             started = time.monotonic()
+            if len(taken) == len(self._queue):
+                self._stop_waiting()
+            if any(_has_events(queued.commit) for queued in taken):
+                self._clock.note_events(self._state_partition, started)
             try:
                 self.throttle = await self._shard.commit(records)
             except StoreError as error:
@@ -242,7 +268,11 @@ class Committer:
                 queued.commit.then()
 
 
+def _has_events(commit: Commit) -> bool:
+    return EventRecords in map(type, commit.records.values())
+
+
 def _size(records: Sequence[Record]) -> int:
-    if isinstance(records, EventRecords):
+    if type(records) is EventRecords:
         return sum(map(len, records.events.bodies)) + _BYTES_PER_RECORD * len(records)
     return sum([len(record.value or b"") + _BYTES_PER_RECORD for record in records])

@@ -9,7 +9,7 @@ import structlog
 from bridge.delivery.shard_checkpoints import RETENTION_HOLDER
 from bridge.runtime.plans import Plan, shard_of
 from bridge.runtime.recovery import Recovery
-from bridge.runtime.shard import ShardRunner
+from bridge.runtime.shard import HostServices, ShardRunner
 from bridge.runtime.status import TaskStatus
 from bridge.runtime.task_set import ReplicaServices
 from bridge.task import TaskId
@@ -25,6 +25,7 @@ class ShardHost:
         self._services = services
         self._group = group
         self._recovery = recovery or Recovery()
+        self._shared = HostServices(self._recovery, self._prepared)
         self._shard_count = services.store.shard_count  # that the plans were spread over
         self._owned: Set[int] = frozenset()
         self._leaving = False
@@ -107,7 +108,7 @@ class ShardHost:
                 runner.stop()
         for number in wanted - self._running.keys():
             plans = self._plans.get(number, {})
-            runner = ShardRunner(number, plans, self._services, self._recovery, self._prepared)
+            runner = ShardRunner(number, plans, self._services, self._shared)
             task = self._group.create_task(runner.run(), name=f"shard {number}")
             task.add_done_callback(self._ended)
             self._running[number] = runner, task

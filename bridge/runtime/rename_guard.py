@@ -118,7 +118,7 @@ class StoreRenameGuard:
         return _forgotten(await self._read(), task)
 
     async def erased_at(self, account: str) -> float:
-        stored = (await self._read()).values(TaskId("account", account), ERASED)
+        stored = (await self._read(fresh=True)).values(TaskId("account", account), ERASED)
         return max(map(float, stored.values()), default=0.0)
 
     async def published_before_state(self, topic: str, feed: str) -> Published | None:

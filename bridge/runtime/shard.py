@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 import structlog
 
 from bridge.backoff import Backoff
 from bridge.concurrency import first_cause, race, within
 from bridge.runtime import status
+from bridge.runtime.commit_clock import CommitClock
 from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.committer import Committer
 from bridge.runtime.executor import Executor
@@ -25,7 +27,18 @@ from bridge.task import STARTING, Commit, TaskId
 REOPEN = Backoff(first=0.1, longest=5.0)
 STEADY_SECONDS = 30.0  # a shard that stayed open this long starts its back-off afresh
 STUCK_SECONDS = 60.0  # with no commit ending for this long, it is opened again
+READS_AT_ONCE = 3  # of shards' states: each takes megabytes that the process is slow to give back
 WATCH_SECONDS = 5.0  # between two looks at its topics' IDs, and more for many topics
+
+
+@dataclass(frozen=True)
+class HostServices:
+    """What the shards of a replica share to open and to commit."""
+
+    recovery: Recovery
+    on_prepared: Callable[[], None]
+    clock: CommitClock = field(default_factory=CommitClock)
+    reading: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(READS_AT_ONCE))
 
 
 class ShardRunner:
@@ -34,15 +47,14 @@ class ShardRunner:
         number: int,
         plans: Mapping[TaskId, Plan],
         services: ReplicaServices,
-        recovery: Recovery,
-        on_prepared: Callable[[], None],
+        host: HostServices,
     ) -> None:
         self.failure: StoreError | None = None  # why it is not open
         self._number = number
         self._plans = plans
         self._services = services
-        self._recovery = recovery
-        self._on_prepared = on_prepared
+        self._host = host
+        self._recovery = host.recovery
         self._failing_since = 0.0
         self._log = structlog.get_logger().bind(shard=number)
         self._commit_failures = CommitFailures()
@@ -104,17 +116,18 @@ class ShardRunner:
 
     async def _prepare(self) -> None:
         await self._services.store.prepare()
-        self._on_prepared()
+        self._host.on_prepared()
 
     async def _open(self) -> None:
         services, store, recovery = self._services, self._services.store, self._recovery
         recovery.drop_unless_lost(self._number, store)
         partition = Partition(services.topics.state, self._number)
         async with store.open_shard(self._number) as shard:
-            states = await read_shard(store.log, partition)
+            async with self._host.reading:
+                states = await read_shard(store.log, partition)
             if reason := states.get(SHARD, {}).get(CLOSED):
                 raise Closed(reason.decode())
-            store_id = (await store.topic_ids([partition.topic])).get(partition.topic, "")  # type: ignore[attr-defined,unused-ignore]
+            store_id = (await store.topic_ids([partition.topic])).get(partition.topic, "")
             if SHARD not in states or store_id != (await store.topic(partition.topic)).id:
                 await self._prepare()  # another replica may have begun the state anew
             committer = Committer(
@@ -124,6 +137,7 @@ class ShardRunner:
                 self._commit_failures,
                 services.metrics,
                 services.ownership.holds,
+                self._host.clock,
             )
             committer.rely_on(partition.topic, store_id)
             committer.queue(SHARD, format_stamp())
@@ -160,7 +174,7 @@ class ShardRunner:
             await asyncio.sleep(WATCH_SECONDS + len(committer.relied_on) / 20)
             expected = [(topic, known) for topic, known in committer.relied_on if known]
             try:
-                found = await self._services.store.topic_ids([topic for topic, _ in expected])  # type: ignore[attr-defined,unused-ignore]
+                found = await self._services.store.topic_ids([topic for topic, _ in expected])
             except StoreError:
                 continue  # if it lasts, commits fail too
             for topic, known in expected:
@@ -188,7 +202,7 @@ class ShardRunner:
             if not self._stop.is_set():  # the last report stands until the successor's
                 records = self._reporter.next_report(task_set, self._plans)
                 committer.queue(SHARD, Commit({Partition(services.topics.status, 0): records}))
-            while not await within(STUCK_SECONDS, committer.flush()):
+            while not await within(STUCK_SECONDS, committer.flush(patient=True)):
                 if not committer.throttle:
                     raise Unavailable(f"no commit has ended in {STUCK_SECONDS:g} s")
             await within(status.PERIOD_SECONDS, task_set.changed.wait())

@@ -7,9 +7,10 @@ import pytest
 
 from bridge.backoff import Backoff
 from bridge.commands import Retry, done
-from bridge.events import Record
+from bridge.events import Event, EventRecords, Events, Record
 from bridge.metrics import Metrics
 from bridge.runtime import committer as module
+from bridge.runtime.commit_clock import CommitClock
 from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.committer import Committer
 from bridge.store.seam import Partition, Throttle, Unavailable
@@ -43,7 +44,9 @@ class GatedShard:
 @pytest.fixture
 async def shard():
     shard = GatedShard()
-    shard.committer = Committer(shard, STATE, {}, CommitFailures(), Metrics(), lambda: True)
+    shard.committer = Committer(
+        shard, STATE, {}, CommitFailures(), Metrics(), lambda: True, CommitClock()
+    )
     running = asyncio.create_task(shard.committer.run())
     yield shard
     running.cancel()
@@ -191,3 +194,35 @@ async def test_no_task_starts_before_its_shard_has_committed(rig, monkeypatch):
     async with rig.running(wait=False) as gateway:
         await until(lambda: (gateway.metric("shard_failures_total", cause="unavailable") or 0) > 2)
     assert len(rig.sim.calls) == calls
+
+
+@pytest.mark.parametrize(
+    ("shards", "per_second", "busy"), [(16, 50, True), (16, 10, False), (1, 1_000, False)]
+)
+def test_a_replica_is_busy_only_while_several_shards_commit_often(shards, per_second, busy):
+    clock = CommitClock()
+    for number in range(100):
+        clock.note_events(number % shards, now := number / per_second)
+    assert (clock.is_busy(now), clock.is_busy(now + 1)) == (busy, False)
+
+
+async def test_a_busy_replica_commits_at_its_tick_unless_the_commit_is_awaited(shard, monkeypatch):
+    ticks, committer = [], shard.committer
+    monkeypatch.setattr(CommitClock, "is_busy", lambda *_: True)
+    monkeypatch.setattr(CommitClock, "call_at_tick", lambda _, callback: ticks.append(callback))
+
+    async def after_tick():
+        ticks.pop()()
+        await asyncio.sleep(0)
+        return shard.transactions
+
+    committer.queue(B, Commit(state={"checkpoint": b"1"}))
+    assert await after_tick() == []
+    page = Events.of([Event(b"event", b"type", None, b"{}")])
+    committer.queue(A, Commit({EVENTS: EventRecords(page, b"/feeds/a", 1)}))
+    await asyncio.sleep(0)
+    assert shard.transactions == []
+    assert await after_tick() == [[b"event", b"feed/b/checkpoint"]]
+    committer.queue(B, Commit(state={"awaited": b"1"}))
+    await asyncio.gather(committer.flush(), shard.finish(2))
+    assert shard.transactions[1] == [b"feed/b/awaited"]
