@@ -42,19 +42,18 @@ def routes(gateway: Gateway) -> list[web.RouteDef]:
 
 async def _answer(feed: PullFeed, request: web.Request) -> tuple[str, web.Response]:
     after, wait = request.query.get("after") or None, _WAITS.get(request.query.get("wait", "0"))
-    if request.match_info["reader"] != feed.name:
+    if request.match_info["reader"] not in (feed.name, feed.name.rpartition(":")[2]):
         return "refused", _error("not_found")
     if wait is None:
         return "refused", _error("invalid_request")
     try:
         page = (
-            ReaderPage(cursor=await feed.current_cursor())
+            ReaderPage(cursor=await feed.first_cursor())
             if after is None
             else await feed.poll(after, wait)
         )
     except Expired as expired:
-        resync_cursor = expired.resync_cursor or await feed.current_cursor()
-        return "expired", _error("cursor_expired", resync_cursor=resync_cursor)
+        return "expired", _error("cursor_expired", resync_cursor=expired.resync_cursor)
     except Busy:
         return "busy", _error("rate_limited", retry_after=1, reason="busy", scope="connection")
     parts = b",".join(page.bodies), page.cursor.encode(), orjson.dumps(page.has_more)

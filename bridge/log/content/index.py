@@ -6,12 +6,19 @@ A replica has one index for all accounts, so the topic is read once however many
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from bridge.concurrency import race, within
 from bridge.events import Message
 from bridge.log.content.packed_table import PackedTable, short_hash
-from bridge.log.content.records import NoteVersion, Stored, brought_up_to_date, stored_of
+from bridge.log.content.records import (
+    UPDATED,
+    NoteVersion,
+    Stored,
+    brought_up_to_date,
+    is_creation,
+    stored_of,
+)
 from bridge.store.scan import STALL_SECONDS
 from bridge.store.seam import Chunk, Entry, Log, Partition, Unavailable
 
@@ -23,6 +30,12 @@ _Watch = Callable[[str, Callable[[Chunk], None]], Coroutine[Any, Any, None]]
 _Traits = tuple[str, str | None, bool, bool]  # what the notes of a thread mostly have in common
 
 
+class _Row(NamedTuple):
+    offset: int
+    sequence: int
+    version: NoteVersion
+
+
 class _AccountNotes:
     def __init__(self) -> None:
         self.sequence = 0
@@ -31,20 +44,21 @@ class _AccountNotes:
         self._numbers: dict[_Traits, int] = {}
 
     def put(self, note_id: str, offset: int, version: NoteVersion) -> None:
+        """Its record is the account's newest."""
         traits = version.feed, version.thread, version.announced, version.in_notes_topic
         number = self._numbers.setdefault(traits, len(self._traits))
         if number == len(self._traits):
             self._traits.append(traits)
-        row = f"{offset:x} {number:x} {int(version.read_at * 1_000):x} {version.digest}"
-        self.rows.set(note_id, row)
+        numbers = offset, self.sequence, number, int(version.read_at * 1_000)
+        self.rows.set(note_id, " ".join([*(f"{each:x}" for each in numbers), version.digest]))
 
-    def get(self, note_id: str) -> tuple[int, NoteVersion] | None:
+    def get(self, note_id: str) -> _Row | None:
         if (row := self.rows.get(note_id)) is None:
             return None
-        offset, number, read_at, digest = row.split(" ")
+        offset, sequence, number, read_at, digest = row.split(" ")
         traits = self._traits[int(number, 16)]
         version = NoteVersion(traits[0], int(read_at, 16) / 1_000, digest, *traits[1:])
-        return int(offset, 16), version
+        return _Row(int(offset, 16), int(sequence, 16), version)
 
 
 class ContentIndex:
@@ -64,6 +78,7 @@ class ContentIndex:
         self._holders = PackedTable(_PARTS_OF_ALL_NOTES)
         self._fetched: Mapping[int, Entry] = {}  # the last chunk, since its neighbours come next
         self._position = 0
+        self._is_loaded = False
         self._outdated.set()
         self._cleared.set()
         self._cleared.clear()
@@ -102,10 +117,27 @@ class ContentIndex:
         while extent and max(self._position, extent.first) < extent.end:
             if not await within(STALL_SECONDS, self._moved.wait()):
                 raise self._stalled()
+        self._is_loaded = True
+
+    async def wait_until_loaded(self) -> None:
+        """From then on it follows the topic, a moment behind."""
+        if not self._is_loaded:
+            await self.catch_up()
+
+    def is_replaced(self, message: Message) -> bool:
+        """Whether a content event only waits for compaction, and so its text must not be sent.
+
+        A creation is replaced only by the note's removal.
+        """
+        notes, sequence = self._of(message.account or ""), int(message.sequence or 0)
+        if message.type != UPDATED or sequence >= notes.sequence:
+            return False
+        row = notes.get(message.subject or "")
+        return row is None or (row.sequence > sequence and not is_creation(message))
 
     def version(self, account: str, note_id: str) -> NoteVersion | None:
         found = self._of(account).get(note_id)
-        return found[1] if found else None
+        return found.version if found else None
 
     def count(self, account: str) -> int:
         return len(self._of(account).rows)
@@ -131,7 +163,7 @@ class ContentIndex:
             found = self._of(reference.account or "").get(reference.subject or "")
             if found is None:
                 return brought_up_to_date(reference, None)
-            if entry := await self._entry_at(found[0]):
+            if entry := await self._entry_at(found.offset):
                 return brought_up_to_date(reference, entry)
         raise Unavailable(f"a note in {self.partition.topic} keeps changing while it is read")
 
@@ -151,11 +183,8 @@ class ContentIndex:
     async def _entry_at(self, offset: int) -> Entry | None:
         async with self._fetching:
             if offset not in self._fetched:
-                async with self._log.reader({self.partition: offset}) as reader:
-                    chunks = await reader.read(STALL_SECONDS)
-                if not chunks:
-                    raise self._stalled()
-                self._fetched = {entry.offset: entry for entry in chunks[0].entries}
+                chunk = await self._log.fetch(self.partition, offset)
+                self._fetched = {entry.offset: entry for entry in chunk.entries}
             return self._fetched.get(offset)
 
     def _of(self, account: str) -> _AccountNotes:

@@ -118,11 +118,16 @@ def brought_up_to_date(reference: Message, newest: Entry | None) -> Message:
     stored = stored_of(newest) if newest else None
     head, _, rest = (newest.value or b"" if newest else b"").partition(_BEFORE_NOTE)
     reason: Reason = "snapshot" if head.endswith(b'"reason":"snapshot"') else "updated"
-    if reference.id.startswith(_creation_id(account, note_id)):  # a replay may add to an ID
+    if is_creation(reference):
         reason = "created"
     thread, note = stored.version.thread if stored else None, rest.removesuffix(_AFTER_NOTE)
     event = content_event(reference.id, account, note_id, thread, reason, note or None)
     return msgspec.structs.replace(reference, type=event.type.decode(), body=event.body)
+
+
+def is_creation(message: Message) -> bool:
+    """A replay may have added to its ID."""
+    return message.id.startswith(_creation_id(message.account or "", message.subject or ""))
 
 
 def _creation_id(account: str, note_id: str) -> str:

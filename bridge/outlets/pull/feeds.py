@@ -2,17 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 
 from bridge.concurrency import within
 from bridge.config import Config, ReaderSettings
-from bridge.events import fingerprint
+from bridge.events import CONTENT_PREFIX, Message, fingerprint
 from bridge.filters import Filter
+from bridge.log.content import ContentIndex
 from bridge.log.follower import Follower, Head, Logged
 from bridge.metrics import Metrics
 from bridge.outlets.pull.cursors import Cursors, ReaderPosition, mark_of
+from bridge.outlets.pull.former_secrets import FormerSecrets
 from bridge.outlets.pull.paging import Expired, ReaderPage, fill, locate
 from bridge.store.seam import Partition, PositionLost, Store
+from bridge.task import RenameGuard
+from bridge.topics import OwnTopics
 
 _RECHECK_SECONDS = 0.05
 
@@ -24,10 +28,21 @@ class Busy(Exception):
 class PullFeeds:
     """All readers of one replica."""
 
-    def __init__(self, store: Store, follower: Follower, metrics: Metrics, *_: object) -> None:
+    def __init__(
+        self,
+        store: Store,
+        follower: Follower,
+        metrics: Metrics,
+        contents: ContentIndex,
+        rename_guard: RenameGuard,
+        topics: OwnTopics,
+    ) -> None:
         self.store = store
         self.follower = follower
         self.metrics = metrics
+        self.contents = contents
+        self.rename_guard = rename_guard
+        self.former_secrets = FormerSecrets(store.log, topics.state)
         self.by_name: dict[str, PullFeed] = {}
         self.marks: Set[int] = frozenset()  # of the feeds in the file
         self._by_token: dict[str, PullFeed] = {}
@@ -67,6 +82,7 @@ class PullFeed:
         self._follower = all_.follower
         self._feeds = frozenset(reader.feeds) if reader.feeds else None
         self._filter = Filter(reader)
+        self._erased_at = None if reader.customer else 0.0  # it gets nothing from before then
         self._marks = tuple(map(mark_of, reader.feeds or ()))
         self._served = all_.metrics.reader_events.labels(name)
         self._news = asyncio.Event()  # replaced whenever it is set
@@ -83,8 +99,11 @@ class PullFeed:
         self._subscription.close()
         self._wake()
 
-    async def current_cursor(self) -> str:
-        place = ReaderPosition(time.time(), {}, self._marks)
+    async def first_cursor(self) -> str:
+        if self.reader.start == "earliest":
+            return self._cursors().issue(ReaderPosition(0.0, {}, self._marks))
+        now = time.time()
+        place = ReaderPosition(now, {}, self._marks, caught_up_at=now)
         for topic in self.topics:
             heads = self._follower.topic(topic).heads
             for partition, extent in (await self._all.store.log.extents(topic)).items():
@@ -97,7 +116,7 @@ class PullFeed:
         """Raises `Busy`, `Expired` or a `StoreError`."""
         place = self._cursors().place(after)
         if place is None:
-            raise Expired
+            raise Expired(await self._cursor_in_place_of(after))
         if self.polls >= self.reader.polls_at_once:
             raise Busy
         self.polls += 1
@@ -129,16 +148,54 @@ class PullFeed:
         return ReaderPage()
 
     async def _fill(self, page: ReaderPage, place: ReaderPosition) -> None:
-        heads = await self._heads(place)
-        if not await locate(self._follower, heads, place):
-            raise Expired(self._cursors().issue(place))
+        heads, now = await self._heads(place), time.time()
+        content = next((h for h in heads if h.partition == self._all.contents.partition), None)
+        if content and content.partition not in place.positions:
+            place.contents_from = now
+        holds = await locate(self._follower, heads, place)
+        if not holds or (content and place.may_lack_removals(content, now)):
+            raise Expired(self._resync_cursor(place))
+        if content:
+            await self._all.contents.wait_until_loaded()
         former = [mark for mark in place.feeds if mark not in self._all.marks]
         place.feeds = (*former, *self._marks) if self._marks else ()
+        feeds, filter_ = self._feeds, self._filter
         if former:
-            filter_ = Filter(self.reader, lambda feed: mark_of(feed) in former)
-            await fill(page, self._follower, heads, place, None, filter_)
-        else:
-            await fill(page, self._follower, heads, place, self._feeds, self._filter)
+            feeds, filter_ = None, Filter(self.reader, lambda feed: mark_of(feed) in former)
+        await fill(page, self._follower, heads, place, feeds, await self._selector(filter_))
+        if not page.has_more and not self._follower.faults():
+            place.caught_up_at = now
+
+    async def _selector(self, filter_: Filter) -> Callable[[Message], bool]:
+        if self._erased_at is None:
+            self._erased_at = await self._all.rename_guard.erased_at(self.reader.customer or "")
+        erased_at, contents = self._erased_at, self._all.contents
+        if not (erased_at or self.reader.content_types):
+            return filter_.takes
+
+        def takes(message: Message) -> bool:
+            if message.time <= erased_at or not filter_.takes(message):
+                return False
+            return not (message.type.startswith(CONTENT_PREFIX) and contents.is_replaced(message))
+
+        return takes
+
+    async def _cursor_in_place_of(self, unknown: str) -> str:
+        """For a cursor from before a migration, one that skips nothing."""
+        for secret in await self._all.former_secrets.read():
+            if former := Cursors(secret, self.name).place(unknown):
+                return self._resync_cursor(ReaderPosition(former.read_until(), {}, former.feeds))
+        return await self.first_cursor()
+
+    def _resync_cursor(self, place: ReaderPosition) -> str:
+        """A reader that keeps a copy of the notes can empty it: it gets all of them again."""
+        place.contents_from = time.time()
+        if self.reader.start == "earliest" and self.reader.content_types:
+            content = self._all.contents.partition
+            if head := self._follower.topic(content.topic).heads.get(content):
+                place.move(content, head.extent.first, None)
+                place.caught_up_at = 0.0
+        return self._cursors().issue(place)
 
     async def _heads(self, place: ReaderPosition) -> list[Head]:
         """A topic that its feed has left stays in the cursor for as long as it exists: the feed's

@@ -1,10 +1,10 @@
 """Fills one page for a reader. Its place moves only past what it was given, or may not see."""
 
 import random
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 
-from bridge.filters import Filter
+from bridge.events import Message
 from bridge.log.follower import Follower, Head, Holds, Stretch, check_place, comes_too_early
 from bridge.outlets.pull.cursors import ReaderPosition
 
@@ -16,8 +16,8 @@ STRETCHES = 16  # of one partition, that a page may pass without becoming full
 class Expired(Exception):
     """The cursor is not this reader's, or the log no longer has its place."""
 
-    def __init__(self, resync_cursor: str | None = None) -> None:
-        self.resync_cursor = resync_cursor  # skips only what is gone. None: start from now
+    def __init__(self, resync_cursor: str) -> None:
+        self.resync_cursor = resync_cursor
 
 
 @dataclass
@@ -39,6 +39,8 @@ async def locate(follower: Follower, heads: Sequence[Head], place: ReaderPositio
         partition = head.partition
         if partition not in place.positions:
             place.positions[partition] = await follower.offset_at(head, place.since)
+            if place.positions[partition] < head.position:
+                place.caught_up_at = 0.0
             continue
         offset, anchor = place.positions[partition], place.anchors.get(partition)
         verdict = await check_place(follower, head, offset, anchor)
@@ -56,7 +58,7 @@ async def fill(
     heads: Sequence[Head],
     place: ReaderPosition,
     feeds: Set[str] | None,
-    filter_: Filter,
+    takes: Callable[[Message], bool],
 ) -> None:
     unread = [head for head in heads if place.positions[head.partition] < head.position]
     random.shuffle(unread)  # or a busy feed would starve the others
@@ -66,7 +68,7 @@ async def fill(
             if position >= head.position or page.is_full():
                 break
             stretch = await follower.stretch_at(head, position)
-            if not _take(page, head, stretch, place, feeds, filter_, heads):
+            if not _take(page, head, stretch, place, feeds, takes, heads):
                 break
     page.has_more = any(place.positions[head.partition] < head.position for head in unread)
 
@@ -77,7 +79,7 @@ def _take(
     stretch: Stretch,
     place: ReaderPosition,
     feeds: Set[str] | None,
-    filter_: Filter,
+    takes: Callable[[Message], bool],
     heads: Sequence[Head],
 ) -> bool:
     """Returns whether it got to the stretch's end."""
@@ -89,7 +91,7 @@ def _take(
         and comes_too_early(each, old.topic, place.positions[old.partition])
     }
     for offset, message in stretch.between(place.positions[head.partition], stretch.end, feeds):
-        is_taken = filter_.takes(message)
+        is_taken = takes(message)
         if offset in too_early or (is_taken and page.is_full()):
             page.is_out_of_order = offset in too_early
             place.move(head.partition, offset, stretch.anchor_at(offset, message))
