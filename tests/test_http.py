@@ -2,17 +2,21 @@
 
 import asyncio
 import errno
+import mmap
 import socket
 import ssl
+import sys
 from contextlib import aclosing, closing
 
 import pytest
 import trustme
 import uvloop
+from aiohttp import web
 from yarl import URL
 
 from bridge.config import Tls
 from bridge.http import Access, Culprit, HttpError, NotSent, Pools, header_lines
+from bridge.http.tls_buffer import release_read_buffer
 from bridge.tls import shared_context
 from tests.harness import until
 
@@ -139,7 +143,7 @@ async def test_an_old_connection_is_retired_and_an_idle_one_closed(script, monke
 
 
 async def test_idle_connections_are_bounded(script):
-    script.pools.most_idle = 3
+    script.pools.further_idle.most = 2
     await asyncio.gather(*(script([OK]) for _ in range(10)))
     await until(lambda: sum(not each.is_closing() for each in script.connections) == 3)
 
@@ -233,7 +237,7 @@ async def test_tls_connections_with_grown_buffers_are_bounded(authority, monkeyp
                 *(pool.request("/", "", None, deadline=deadline, limit=2**20) for _ in range(6))
             )
             assert all(answer.whole for answer in answers)
-            assert len(pools.idle) == 2
+            assert len(pools.first_idle) + len(pools.further_idle) == 2
 
 
 async def test_repeated_and_changing_answers_on_one_connection_are_told_apart(script):
@@ -241,3 +245,40 @@ async def test_repeated_and_changing_answers_on_one_connection_are_told_apart(sc
         assert await script([OK[:-2] + body]) == (200, body, True)
     assert await script([OK], limit=1) == (200, b"o", False)
     assert len(script.connections) == 1
+
+
+async def test_a_burst_to_one_server_leaves_a_quiet_one_its_connection(script, aiohttp_server):
+    async def answer(request):
+        return web.Response(text=str(request.transport.get_extra_info("peername")))
+
+    app = web.Application()
+    app.router.add_get("/", answer)
+    quiet = script.pools.of((await aiohttp_server(app)).make_url("/"))
+    script.pools.first_idle.most = script.pools.further_idle.most = 2
+    limits = {"deadline": asyncio.get_running_loop().time() + 60, "limit": 100}
+    before = await quiet.request("/", "", None, **limits)
+    await asyncio.gather(*(script([OK]) for _ in range(10)))
+    assert (await quiet.request("/", "", None, **limits)).body == before.body
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux frees pages this way")
+def test_a_used_read_buffer_is_given_back_and_the_connection_still_works(authority):
+    context, tls = authority
+
+    async def main():
+        async def echo(reader, writer):
+            with closing(writer):
+                writer.write(await reader.readline())
+
+        with closing(await asyncio.start_server(echo, "127.0.0.1", 0, ssl=context)) as server:
+            address, trust = server.sockets[0].getsockname(), await shared_context(tls)
+            reader, writer = await asyncio.open_connection(*address, ssl=trust)
+            with closing(writer):
+                buffer = writer.get_extra_info("uvloop.sslproto").get_buffer(0)
+                buffer[:] = b"x" * len(buffer)
+                release_read_buffer(writer.transport)
+                assert bytes(buffer).count(b"x") <= 2 * mmap.PAGESIZE
+                writer.write(b"hello\n")
+                assert await reader.readline() == b"hello\n"
+
+    uvloop.run(main())

@@ -16,6 +16,7 @@ from aiohttp.http import HttpProcessingError, HttpResponseParser
 
 from bridge.http.errors import ClosedIdle, HttpError, explain
 from bridge.http.response import Response
+from bridge.http.tls_buffer import release_read_buffer
 
 MAX_HEAD_BYTES = 64 * 1024
 
@@ -46,6 +47,7 @@ class Connection(BaseProtocol):
         if set_limits := getattr(transport, "set_read_buffer_limits", None):
             # While paused, TLS would read ahead, and uvloop drops that if the server then closes.
             set_limits(high=1, low=0)
+        release_read_buffer(transport)
         self.reusable = self.closed = self.whole = self._keep_alive = False
         self.status = self.received = self.body_bytes = self._limit = 0
         self.headers: Mapping[str, str] = {}

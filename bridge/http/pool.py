@@ -27,7 +27,9 @@ from bridge.tls import TlsError, shared_context
 
 IDLE_SECONDS = 50.0  # load balancers often drop a connection after 60
 LONGEST_LIFE_SECONDS = 600.0  # so that a change in DNS or behind a load balancer is noticed
-MOST_IDLE = 1_024  # each takes about 45 KiB with TLS
+# An idle TLS connection takes about 45 KiB. A burst's many must not push out a quiet server's only.
+MOST_FIRST_IDLE = 1_024  # one for each server
+MOST_FURTHER_IDLE = 256
 DIALS_AT_ONCE = 128  # to one server
 # A TLS connection keeps buffers as large as its largest transfer. Those of small ones do not count.
 SMALL_BYTES = 16 * 1024
@@ -59,13 +61,21 @@ def common_headers(url: URL) -> dict[str, str]:
     return {"Host": host, "User-Agent": _user_agent(), "Accept-Encoding": "identity"}
 
 
+class IdleConnections(OrderedDict[Connection, None]):
+    """The longest idle first."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self.most = most
+
+
 class Pools:
     """A replica's connections: a pool for each server, and the bounds that they share."""
 
     def __init__(self) -> None:
         self.closed = False
-        self.idle: OrderedDict[Connection, None] = OrderedDict()  # longest idle first
-        self.most_idle = min(MOST_IDLE, descriptor_limit() // 4)
+        self.first_idle = IdleConnections(min(MOST_FIRST_IDLE, descriptor_limit() // 8))
+        self.further_idle = IdleConnections(min(MOST_FURTHER_IDLE, descriptor_limit() // 8))
         self._pools: WeakValueDictionary[tuple[URL, Access], Pool] = WeakValueDictionary()
         self._dialers: dict[tuple[str, tuple[Network, ...] | None], Dialer] = {}
         self._buffers: dict[Connection, int] = {}
@@ -87,12 +97,13 @@ class Pools:
                 connection.close()
 
     def forget(self, connection: Connection) -> None:
-        self.idle.pop(connection, None)
+        self.first_idle.pop(connection, None)
+        self.further_idle.pop(connection, None)
         self._buffers.pop(connection, None)
 
     async def aclose(self) -> None:
         self.closed = True
-        for connection in list(self.idle):
+        for connection in [*self.first_idle, *self.further_idle]:
             connection.close()
         for dialer in self._dialers.values():
             await dialer.aclose()
@@ -116,7 +127,8 @@ class Pool:
         self._now = asyncio.get_running_loop().time
         self._tls: ssl.SSLContext | None = None
         self._dials = asyncio.Semaphore(DIALS_AT_ONCE)
-        self._idle: dict[Connection, float] = {}  # each with the time at which it retires
+        # Each with the time at which it retires, and the replica's list that it is in.
+        self._idle: dict[Connection, tuple[float, IdleConnections]] = {}
 
     def proxy_secrets(self) -> tuple[str, ...] | None:
         """None unless an answer may be the proxy's own, whose error page may echo them."""
@@ -148,8 +160,8 @@ class Pool:
         may_have_arrived = False
         while True:
             if reused := bool(self._idle) and not may_have_arrived:
-                connection, retires_at = self._idle.popitem()
-                del self._pools.idle[connection]
+                connection, (retires_at, idle) = self._idle.popitem()
+                del idle[connection]
             else:
                 connection = await self._connect(deadline, may_have_arrived)
                 retires_at = self._now() + LONGEST_LIFE_SECONDS * random.uniform(0.5, 1)
@@ -183,9 +195,10 @@ class Pool:
             connection.close()
             return
         connection.expire_at(now + IDLE_SECONDS)
-        self._idle[connection], pools.idle[connection] = retires_at, None
-        if len(pools.idle) > pools.most_idle:
-            next(iter(pools.idle)).close()
+        idle = pools.further_idle if self._idle else pools.first_idle
+        self._idle[connection], idle[connection] = (retires_at, idle), None
+        if len(idle) > idle.most:
+            next(iter(idle)).close()
 
     def _forget(self, connection: Connection) -> None:
         self._idle.pop(connection, None)
