@@ -8,17 +8,20 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     folder: str
     configured: bool = True  # under `endpoints`. Otherwise other settings imply its endpoints
 
 
 KINDS = {
-    "webhook": _Row("bridge.outlets.webhook"),
-    "agent_request": _Row("bridge.outlets.agent"),
-    "mirror": _Row("bridge.outlets.mirror", configured=False),
+    "webhook": Row("bridge.outlets.webhook"),
+    "agent_request": Row("bridge.outlets.agent"),
+    "mirror": Row("bridge.outlets.mirror", configured=False),
 }
-CONFIGURED_KINDS = tuple(kind for kind, row in KINDS.items() if row.configured)
+
+
+def configured_kinds() -> list[str]:
+    return [kind for kind, row in KINDS.items() if row.configured]
 
 
 def load_outlet(kind: str) -> Any:

@@ -9,7 +9,7 @@ from bridge.config.network import Proxy, Tls
 from bridge.config.section import Derived
 from bridge.config.selection import Selection
 from bridge.config.values import Count, Duration, Durations, Network
-from bridge.outlet_table import CONFIGURED_KINDS, load_outlet
+from bridge.outlet_table import configured_kinds, load_outlet
 
 RETRY_SCHEDULE = (1.0, 5.0, 30.0, 120.0, 600.0, 1_800.0, 7_200.0, 18_000.0, 36_000.0, 36_000.0)
 
@@ -60,7 +60,7 @@ def endpoint_model(settings: object) -> type[EndpointSettings]:
     if isinstance(settings, EndpointSettings):
         return type(settings)
     kind = settings.get("kind") if isinstance(settings, dict) else None
-    outlet = load_outlet(kind if kind in CONFIGURED_KINDS else "webhook")
+    outlet = load_outlet(kind if kind in configured_kinds() else "webhook")
     model: type[EndpointSettings] = outlet.settings
     return model
 

@@ -23,7 +23,7 @@ from bridge.config.network import OAuth
 from bridge.config.section import Fault
 from bridge.config.template import JsonTemplate
 from bridge.config.values import SECRET_PREFIX, Secret, SecretUrl, in_clear, travels_in_clear
-from bridge.outlet_table import CONFIGURED_KINDS
+from bridge.outlet_table import configured_kinds
 
 _KEY_BYTES = range(24, 65)
 _MOST_SECRETS = 10
@@ -88,7 +88,7 @@ def _header_value(value: SecretStr) -> SecretStr:
 
 def _known_kind(kind: object) -> object:
     if kind != "webhook":
-        raise ValueError(f"write {' or '.join(CONFIGURED_KINDS)}")
+        raise ValueError(f"write {' or '.join(configured_kinds())}")
     return kind
 
 
