@@ -70,10 +70,13 @@ class ConcurrencyLimit:
             self._retreat(self._before.limit, now)
         elif self.value > FIRST:
             self._retreat(max(FIRST, int(self.value / GROWTH)), now)
-        elif self._refusals > OVERLOAD * max(ROUND_ANSWERS, self._answers):
-            self._retreat(
-                self._before.limit if self._before and self._is_trial else self.value // 2, now
-            )
+        elif self._refusals <= OVERLOAD * max(ROUND_ANSWERS, self._answers):
+            return
+        elif self._before and self._is_trial:
+            self._retreat(self._before.limit, now)
+        else:
+            self._pause = SHORTEST_PAUSE
+            self._retreat(self.value // 2, now)
 
     def idled(self, seconds: float, now: float) -> None:
         if seconds > IDLE_SECONDS and not self._is_fixed:
@@ -91,15 +94,15 @@ class ConcurrencyLimit:
                 return
             self._pause = SHORTEST_PAUSE
         elif before and round_trip > LENGTHENED * before.round_trip and self.value > FIRST:
-            self._retreat(max(FIRST, self.value // 2), now)
+            self._begin_round(max(FIRST, self.value // 2), now)  # until they are as they were
             return
         if self.was_reached and now >= self._trial_at and self.value < self._most:
             self._before = _Measured(self.value, round_trip)
-            self._begin_round(min(self._most, math.ceil(self.value * GROWTH)), now, is_trial=True)
+            most = FIRST if self.value < FIRST else self._most
+            self._begin_round(min(most, math.ceil(self.value * GROWTH)), now, is_trial=True)
         else:
-            self._before = (
-                before if before and not self._is_trial else _Measured(self.value, round_trip)
-            )
+            if before is None or self._is_trial or self.value <= FIRST:
+                self._before = _Measured(self.value, round_trip)
             self._begin_round(self.value, now)
 
     def _retreat(self, limit: int, now: float) -> None:

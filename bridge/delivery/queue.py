@@ -112,17 +112,23 @@ class DeliveryQueue:
         self.lanes.add(delivery)
         self._park(delivery)
 
-    def make_room(self, now: float) -> None:
-        """At the limit on parked events, give up the oldest that are proven to be at fault."""
-        if self.breaker.is_open or self._ordering == "feed" or not self.at_parked_limit():
-            return
-        oldest = islice(self.failing.values(), 1 + len(self.parked) // _GIVEN_UP_AT_ONCE)
-        proven = [
-            each
-            for each in oldest
-            if each.spent and not each.is_in_flight and self.breaker.is_proven(each.failure)
-        ]
-        self._give_up(proven, SpentAttempt(now, None, "too many events were waiting for a retry"))
+    def make_room(self, now: float) -> bool:
+        """At the limit on parked events, give up the oldest that are proven to be at fault.
+
+        Returns whether it gave up any.
+        """
+        reason, before = "too many events were waiting for a retry", len(self.parked)
+        while self.at_parked_limit() and not self.breaker.is_open and self._ordering != "feed":
+            oldest = islice(self.failing.values(), 1 + len(self.parked) // _GIVEN_UP_AT_ONCE)
+            proven = [
+                each
+                for each in oldest
+                if each.spent and not each.is_in_flight and self.breaker.is_proven(each.failure)
+            ]
+            if not proven:
+                break
+            self._give_up(proven, SpentAttempt(now, None, reason))
+        return len(self.parked) < before
 
     def is_stuck(self) -> bool:
         """Whether all that it holds may be bad, so that only an unread event can be delivered."""
@@ -159,6 +165,9 @@ class DeliveryQueue:
         self.in_flight -= 1
         delivery.is_in_flight = False
         match answer.outcome:
+            case "delivered" if not answer.was_sent:
+                self.breaker.ended_otherwise(delivery)
+                self._release(delivery)
             case "delivered":
                 self.limit.answered(sent_at, now)
                 self.breaker.succeeded(delivery)
@@ -267,8 +276,7 @@ class DeliveryQueue:
             self._park_failing(delivery)
 
     def _give_up(self, firsts: Sequence[Delivery], reason: SpentAttempt) -> None:
-        if firsts:
-            self.lanes.remove_untaken(set(firsts))
+        self.lanes.remove_untaken(set(firsts))
         for delivery in firsts:
             delivery.spent += (reason,)
             self._changes.dead.append(delivery)

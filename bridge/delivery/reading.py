@@ -31,6 +31,8 @@ from bridge.store.seam import Partition, PositionLost, Refused
 from bridge.task import Context
 
 COUNT_SECONDS = 2.0  # behind, before the backlog is counted: most catch up sooner
+# Counting reads a backlog a second time. One that is going down fast may be gone within 10 s.
+_FAST_EVENTS, _MOST_DEFERRALS = 1_500, 40
 REST_SECONDS = 5.0  # without a window, after giving it up because it was not being sent
 
 
@@ -59,6 +61,7 @@ class Reading:
         self._loan.on_turn, self._loan.on_recall = self.read_on, self._shed_if_unused
         self.is_full = False
         self._count: UnreadScan | None = None
+        self._taken = self._deferrals = 0  # events since the last turn to count, and turns let go
         self._count_timer: asyncio.TimerHandle | None = None
         self._rest_timer: asyncio.TimerHandle | None = None
 
@@ -109,7 +112,7 @@ class Reading:
         queue, subscription = self._queue, self.positions.subscription
         self._loan.resize(queue.window_bytes)
         if self.is_full and subscription:
-            queue.make_room(time.time())
+            self._make_room()
             if self._has_room():
                 self.is_full = False
                 subscription.wake()
@@ -127,7 +130,7 @@ class Reading:
         queue, passed = self._queue, 0
         if partition.topic == self._context.topics.content:
             self._check_removals(partition)
-        queue.make_room(time.time())
+        self._make_room()
         while passed < len(events) and self._has_room():
             some = events[passed : passed + queue.free_places()]
             selected = self._selector.select(some)
@@ -145,6 +148,10 @@ class Reading:
             self._count_soon(COUNT_SECONDS / 8)
             self._on_change()
         return passed
+
+    def _make_room(self) -> None:
+        if self._queue.parked and self._queue.make_room(time.time()):
+            self._on_change()
 
     def _has_room(self) -> bool:
         if self._rest_timer or self._queue.free_places() <= 0:
@@ -167,6 +174,7 @@ class Reading:
             self._tally.filtered += len(self.positions.pending(partition, events)) - admitted
             self._context.on_change()
         if admitted:
+            self._taken += admitted
             if self._count:
                 self._count.count -= admitted
             self._loan.resize(self._queue.window_bytes)
@@ -210,7 +218,13 @@ class Reading:
             self._count and self._count.has_lost_its_place
         ):
             self._stop_counting()
-        if subscription and subscription.behind:
+        taken, self._taken = self._taken, 0
+        if not (subscription and subscription.behind):
+            self._deferrals = 0
+        elif not self._count and taken > _FAST_EVENTS and self._deferrals < _MOST_DEFERRALS:
+            self._deferrals += 1
+            self._count_soon(COUNT_SECONDS / 8)
+        else:
             follower = self._context.follower
             self._count = self._count or UnreadScan(follower, self.positions, self._selector)
             self._count_soon(COUNT_SECONDS if self._count.is_complete else COUNT_SECONDS / 8)
@@ -334,7 +348,8 @@ class Reading:
         context = self._context
         self._queue.park_window()  # its places may be gone from the log, or mean other events
         self._queue.admit_parked(gaps.gap_message(context.id.name, position, reason))
-        self._tally.note_gap()
+        self._state.gap_at = time.time()
+        context.metrics.endpoint(context.id.name).gaps += 1
         context.log.warning(
             "gap: events may have been missed", reason=reason, topic=position.partition.topic
         )

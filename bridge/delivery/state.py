@@ -101,6 +101,7 @@ class EndpointState(msgspec.Struct, omit_defaults=True):
     sequences: dict[str, int] = {}  # of the last event read, for each source that it names
     floor: float = 0.0  # its account was erased then, so even a replay sends nothing older
     contents_at: float = 0.0  # it has missed no removal of a note from before then
+    gap_at: float = 0.0  # when it last announced one
     unread: int = 0  # events, when they were last counted
 
 

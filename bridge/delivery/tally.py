@@ -1,6 +1,5 @@
 """What an endpoint has done on this replica, for its status, its metrics and its history."""
 
-import time
 from collections import Counter, deque
 from collections.abc import Iterable
 
@@ -26,7 +25,6 @@ class Tally:
         self._recent: deque[tuple[float, str, str, str, int | None, str, float]] = deque(
             maxlen=RECENT
         )
-        self._gap_at: float | None = None
         self._replay: str | None = None
         self._replayed: Counter[str] = Counter()
 
@@ -58,10 +56,6 @@ class Tally:
     def note_replay(self, replay: str) -> None:
         self._replay, self._replayed = replay, Counter()
 
-    def note_gap(self) -> None:
-        self._metrics.gaps += 1
-        self._gap_at = time.time()
-
     def recent_attempts(self) -> list[RecentAttempt]:
         return [RecentAttempt(*each) for each in reversed(self._recent)]
 
@@ -71,8 +65,6 @@ class Tally:
             "failed_attempts": self._failed,
             "filtered_events": self.filtered,
         }
-        if self._gap_at:
-            figures["last_gap_age_seconds"] = time.time() - self._gap_at
         if self._replay:
             figures["replay_delivered"] = self._replayed["delivered"]
             figures["replay_dead"] = self._replayed["dead"]

@@ -141,6 +141,8 @@ class EndpointTask:
             "parked_events": len(queue.parked),
             "replaying": int(self._reading.positions.is_replaying()),
         }
+        if self._state.gap_at:
+            figures["last_gap_age_seconds"] = time.time() - self._state.gap_at
         if unread is not None:
             figures["backlog_events"] = unread + len(queue.window) + len(queue.parked)
         return figures
@@ -194,8 +196,10 @@ class EndpointTask:
         if self._is_new and (customer := self._endpoint.customer):
             self._state.floor = await context.rename_guard.erased_at(customer)
         await note_starting_sequences(context, self._state)
-        state = {stored.KEY: stored.encode(self._state), CLAIMS: msgspec.json.encode(claims)}
-        await context.commit(Commit(state={**state}))
+        changes: dict[str, bytes | None] = {CLAIMS: msgspec.json.encode(claims)}
+        if self._is_new or self._state != self._shard.watermark.state_of(context.id, context.state):
+            changes[stored.KEY] = stored.encode(self._state)
+        await context.commit(Commit(state=changes))
         self._state.positions = []  # `Positions` has them
         return await CheckpointWriter.open(context, self._kind)
 

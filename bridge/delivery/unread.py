@@ -28,6 +28,7 @@ class UnreadScan:
         self._note = note
         topics = [topic.name for topic in own.topics]
         self._subscription = follower.subscribe(topics, own.feeds, self._take)
+        self._subscription.is_background = True
         self._subscription.start_like(own)
 
     @property

@@ -13,7 +13,7 @@ from bridge.concurrency import race, within
 from bridge.log.follower.recent import RecentStretches
 from bridge.log.follower.stretch import Anchor, Stretch, decoder_of
 from bridge.log.follower.subscription import Subscription, Take
-from bridge.log.follower.topic import FollowedTopic, Head, LogFault
+from bridge.log.follower.topic import FollowedTopic, Head, LogFault, last_anchor
 from bridge.store.seam import (
     Chunk,
     Extent,
@@ -31,6 +31,7 @@ MISSING_TOPIC = Backoff(first=0.1, longest=1.0)
 RETRY_SECONDS = 0.5
 FETCHES_AT_ONCE = 4  # of the past. Each is of about a megabyte
 _READ_SECONDS = 5.0
+_PAUSE_FACTOR = 4
 _KEPT_SECONDS = 60.0  # that a topic is followed after it was last asked for
 _REMEMBERED_TIMES = 64
 _OFFSETS_BACK = 4  # from a partition's end to its last record, past transaction markers
@@ -50,6 +51,7 @@ class Follower:
         self._heads_changed = asyncio.Event()
         self._group: asyncio.TaskGroup | None = None
         self._offsets_at: dict[tuple[Head, float], int] = {}
+        self.last_served: tuple[Subscription | None, float] = None, 0.0  # with new events
         self._looking_up = asyncio.Lock()
 
     async def run(self) -> None:
@@ -191,15 +193,17 @@ class Follower:
                         self._advance(head, chunk)
 
     def _advance(self, head: Head, chunk: Chunk) -> None:
-        topic, start, anchor = head.topic, head.position, head.anchor
-        head.position, head.anchor = chunk.position, _last_anchor(chunk) or anchor
-        head.latest = (start, chunk) if topic.watchers else None
-        if topic.subscriptions:
-            stretch = Stretch(start, chunk, topic.decode)
-            concerned = topic.concerned_by(stretch)
-            needed_again = [each.serve_new(head, stretch, anchor) for each in concerned]
+        topic = head.topic
+        if topic.readers or any(each.is_at(head) for each in topic.subscriptions):
+            stretch, anchor = Stretch(head.position, chunk, topic.decode), head.anchor
+            head.move_past(chunk)
+            needed_again = [
+                each.serve_new(head, stretch, anchor) for each in topic.concerned_by(stretch)
+            ]
             if topic.readers or any(needed_again):
                 self._recent.add(head.partition, stretch)
+        else:
+            head.move_past(chunk)
         topic.pulse()
 
     # The past
@@ -210,6 +214,7 @@ class Follower:
             while head.waiting:
                 first = next(iter(head.waiting))
                 offset = first.place(head.partition)[0]
+                began = time.thread_time()
                 try:
                     stretch = await self.stretch_at(head, offset)
                 except StoreError as error:
@@ -227,9 +232,15 @@ class Follower:
                     elif stretch.start <= each.place(head.partition)[0] < stretch.end:
                         del head.waiting[each]
                         each.serve_old(head, stretch)
-                await asyncio.sleep(0)
+                await asyncio.sleep(self._pause_after(first, time.thread_time() - began))
         finally:
             head.is_catching_up = False
+
+    def _pause_after(self, served: Subscription, seconds: float) -> float:
+        """While others get new events, reading old ones may take only a small part of the time."""
+        other, at = self.last_served
+        is_busy = other is not served and time.monotonic() - at < 1.0
+        return min(_PAUSE_FACTOR * seconds, 0.1) if is_busy and seconds > 0.002 else 0
 
     async def _records_from(self, head: Head, position: int) -> Chunk | None:
         if head.latest and head.latest[0] == position:
@@ -329,9 +340,7 @@ class Follower:
     async def _last_record(self, partition: Partition, extent: Extent) -> Anchor | None:
         chunk = await self._log.fetch(partition, max(extent.first, extent.end - _OFFSETS_BACK))
         entries = [each for each in chunk.entries if each.offset < extent.end]
-        return (
-            _last_anchor(chunk._replace(entries=entries)) if chunk.position >= extent.end else None
-        )
+        return last_anchor(entries) if chunk.position >= extent.end else None
 
     def _drop(self, head: Head) -> None:
         for subscription in list(head.topic.subscriptions):
@@ -339,13 +348,6 @@ class Follower:
         del head.topic.heads[head.partition]
         self._recent.forget(head.partition)
         self._heads_changed.set()
-
-
-def _last_anchor(chunk: Chunk) -> Anchor | None:
-    if not chunk.entries:
-        return None
-    last = chunk.entries[-1]
-    return Anchor(last.offset, last.key, last.time)
 
 
 def _log_changes(before: Set[LogFault], now: set[LogFault]) -> set[LogFault]:

@@ -1,6 +1,7 @@
 """One reader's offsets. In each partition it is at the head, behind it, or has not started."""
 
 import asyncio
+import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ class Subscription:
         "_topics",
         "error",
         "feeds",
+        "is_background",
         "lost",
         "on_change",
     )
@@ -38,6 +40,7 @@ class Subscription:
     ) -> None:
         """With `feeds` None, it is handed the events of all."""
         self.feeds = feeds
+        self.is_background = False  # nobody waits for what it is handed
         self.lost: dict[Partition, tuple[int, Anchor | None]] = {}  # places that no longer hold
         self.error: Exception | None = None  # that `take` raised. It is handed nothing more
         self.on_change: Callable[[], None] = _ignore  # of the partitions, `lost` or `error`
@@ -62,6 +65,9 @@ class Subscription:
     @property
     def behind(self) -> Set[Partition]:
         return self._behind.keys()
+
+    def is_at(self, head: Head) -> bool:
+        return head.partition in self._heads and head.partition not in self._behind
 
     def head_of(self, partition: Partition) -> Head | None:
         return self._heads.get(partition)
@@ -106,8 +112,10 @@ class Subscription:
 
     def serve_new(self, head: Head, stretch: Stretch, anchor: Anchor | None) -> bool:
         """`anchor` is the head's before this stretch. Returns whether it may come back for it."""
-        if head.partition in self._heads and head.partition not in self._behind:
+        if self.is_at(head):
             self._hand_over(head, stretch, stretch.start, anchor)
+            if not self.is_background:
+                self._follower.last_served = self, time.monotonic()
         return head.partition in self._behind and not self._is_far_behind(head)
 
     def serve_old(self, head: Head, stretch: Stretch) -> None:

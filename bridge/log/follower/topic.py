@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from bridge.log.follower.stretch import Anchor, Decode, Stretch
-from bridge.store.seam import Chunk, Extent, Partition, Refused, StoreError, Unavailable
+from bridge.store.seam import Chunk, Entry, Extent, Partition, Refused, StoreError, Unavailable
 
 if TYPE_CHECKING:
     from bridge.log.follower.subscription import Subscription
@@ -36,12 +37,27 @@ class Head:
         self.partition = partition
         self.extent = extent  # at the last look
         self.position = extent.end
-        self.anchor = anchor  # the last record before the position
+        self._anchor = anchor
+        self._passed: Sequence[Entry] = ()  # the newest records, until the anchor is asked for
         self.is_verified = True  # False after a failed read: the topic may have been recreated
         self.latest: tuple[int, Chunk] | None = None  # with its start, while someone watches
         self.waiting: dict[Subscription, None] = {}  # behind, and with room
         self.is_catching_up = False
         self.fetching = asyncio.Lock()
+
+    @property
+    def anchor(self) -> Anchor | None:
+        """The last record before the position."""
+        passed, self._passed = self._passed, ()
+        with suppress(StoreError):
+            self._anchor = last_anchor(passed) or self._anchor
+        return self._anchor
+
+    def move_past(self, chunk: Chunk) -> None:
+        self.latest = (self.position, chunk) if self.topic.watchers else None
+        self.position = chunk.position
+        if chunk.entries != []:  # asking for their number would unpack them
+            self._passed = chunk.entries
 
     @property
     def is_current(self) -> bool:
@@ -131,6 +147,10 @@ class FollowedTopic:
         for (partition, offset), since in self._open_transactions.items():
             if now - since >= HELD_BACK_SECONDS:
                 yield _held_back(partition, offset)
+
+
+def last_anchor(entries: Sequence[Entry]) -> Anchor | None:
+    return Anchor(entries[-1].offset, entries[-1].key, entries[-1].time) if entries else None
 
 
 def _held_back(partition: Partition, offset: int) -> LogFault:

@@ -1,6 +1,6 @@
 """Picks the committed records out of a fetch, with aiokafka's decoder of batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -9,10 +9,58 @@ from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
 
 from bridge.events import Headers
-from bridge.store.seam import Chunk, Entry, Partition
+from bridge.store.seam import Chunk, Entry, Partition, Unavailable
 
 _UNPACKED_BYTES = 2**20  # past this, the rest is fetched again: it may have been compressed
 _value_of = itemgetter(1)
+
+
+class _Entries(Sequence[Entry]):
+    """Unpacked when they are first looked at. Nobody does while all readers are far behind."""
+
+    def __init__(self, start: int) -> None:
+        self.has_batches = False
+        self._start = start
+        self._batches: list[Any] = []
+        self._entries: list[Entry] = []
+
+    def add(self, batch: Any) -> None:
+        self.has_batches = True
+        self._batches.append(batch)
+
+    def unpack_newest(self) -> int:
+        """Returns the bytes that this takes."""
+        known = len(self._entries)
+        return sum([len(each.value or b"") for each in self._unpacked()[known:]])
+
+    def __len__(self) -> int:
+        return len(self._unpacked())
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self._unpacked())
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._unpacked()[at]
+
+    def _unpacked(self) -> list[Entry]:
+        if self._batches:
+            batches, self._batches = self._batches, []
+            try:
+                self._entries += [
+                    Entry(
+                        each.offset,
+                        each.timestamp / 1000,
+                        each.key or b"",
+                        each.value,
+                        _headers(each),
+                    )
+                    for batch in batches
+                    for each in batch
+                    if each.offset >= self._start
+                ]
+            except (errors.KafkaError, ValueError) as error:
+                raise Unavailable(f"a record cannot be read ({error})") from error
+        return self._entries
 
 
 def unpack(
@@ -22,8 +70,7 @@ def unpack(
     batches: Any = MemoryRecords(data)
     to_come = sorted(aborted or (), key=lambda transaction: -transaction[1])
     aborting: set[int] = set()
-    entries: list[Entry] = []
-    size = 0
+    entries, size = _Entries(position), 0
     while size < _UNPACKED_BYTES and batches.has_next():
         batch = batches.next_batch()
         if not batch.validate_crc():
@@ -33,18 +80,13 @@ def unpack(
         if batch.is_control_batch:
             if _is_abort_marker(batch):
                 aborting.discard(batch.producer_id)
-        elif not (batch.is_transactional and batch.producer_id in aborting):
-            some = [
-                Entry(
-                    each.offset, each.timestamp / 1000, each.key or b"", each.value, _headers(each)
-                )
-                for each in batch
-                if each.offset >= position
-            ]
-            size += sum([len(each.value or b"") for each in some])
-            entries += some
+        elif batch.next_offset > position and not (
+            batch.is_transactional and batch.producer_id in aborting
+        ):
+            entries.add(batch)
+            size += entries.unpack_newest() if batch.compression_type else 0
         position = max(position, batch.next_offset)
-    return Chunk(partition, entries, position)
+    return Chunk(partition, entries if entries.has_batches else [], position)
 
 
 def _is_abort_marker(batch: Any) -> bool:
