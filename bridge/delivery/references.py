@@ -1,4 +1,4 @@
-"""A parked content event is only a reference. Its note's text is fetched when it is sent."""
+"""A content event is sent with its note's newest text. A parked one is only a reference."""
 
 import time
 
@@ -9,32 +9,36 @@ from bridge.store.seam import StoreError
 
 _REMEMBERED_NOTES = 10_000
 
+_Note = tuple[str | None, str | None]  # its account and its ID
+
 
 class ResolvingSender:
     def __init__(self, sender: Sender, contents: ContentIndex) -> None:
         self._sender = sender
         self._contents = contents
-        self._fetched_at: dict[str | None, float] = {}  # by note, the oldest first
+        self._fetched_at: dict[_Note, float] = {}  # the oldest first
         self._forgotten_at = 0.0
 
     async def send(self, message: Message) -> Answer:
-        if message.type.startswith(CONTENT_PREFIX) and self._needs_fetching(message):
-            began = time.time()
+        if message.type.startswith(CONTENT_PREFIX):
+            began, note = time.time(), (message.account, message.subject)
             try:
-                message = await self._contents.current(message)
+                await self._contents.wait_until_loaded()
+                if self._is_outdated(message, note):
+                    message = await self._contents.current(message)
+                    self._remember(note, began)
             except StoreError as error:
                 advice = "Check the store: the note's text cannot be read from it."
                 return Answer("unavailable", text=str(error), advice=advice)
-            self._remember(message.subject, began)
         return await self._sender.send(message)
 
-    def _needs_fetching(self, message: Message) -> bool:
-        """Also if a newer text has been sent, which this one must not replace."""
-        fetched_at = self._fetched_at.get(message.subject, self._forgotten_at)
-        return not message.body or message.time <= fetched_at
+    def _is_outdated(self, message: Message, note: _Note) -> bool:
+        """It has no text, or a newer one is in the log or has been sent."""
+        fetched_at = self._fetched_at.get(note, self._forgotten_at)
+        return not message.body or message.time <= fetched_at or self._contents.is_replaced(message)
 
-    def _remember(self, note_id: str | None, began: float) -> None:
-        self._fetched_at.pop(note_id, None)
-        self._fetched_at[note_id] = began
+    def _remember(self, note: _Note, began: float) -> None:
+        self._fetched_at.pop(note, None)
+        self._fetched_at[note] = began
         if len(self._fetched_at) > _REMEMBERED_NOTES:
             self._forgotten_at = self._fetched_at.pop(next(iter(self._fetched_at)))

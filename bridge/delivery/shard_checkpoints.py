@@ -64,7 +64,7 @@ class ShardCheckpoints:
             if time.monotonic() >= watermark_at:
                 self.queue_watermark()
                 watermark_at = time.monotonic() + WATERMARK_SECONDS
-            await self._writer.flush()
+            await self._writer.flush(patient=True)
 
     def queue_watermark(self) -> None:
         """It is committed after the checkpoints of all that the endpoints have taken so far."""

@@ -95,8 +95,11 @@ class Log(Protocol):
 
     def reader(self, positions: Mapping[Partition, int]) -> AbstractAsyncContextManager[Reader]: ...
 
-    async def fetch(self, partition: Partition, position: int) -> Chunk:
-        """One read that does not wait, and opens no connection of its own. It may be empty."""
+    async def fetch(self, partition: Partition, position: int, sought: bytes = b"") -> Chunk:
+        """One read that does not wait, and opens no connection of its own. It may be empty.
+
+        After its first entry, it may leave out those that do not contain the bytes `sought`.
+        """
 
     async def open_transactions(self, topic: str) -> Mapping[Partition, int]:
         """Where the oldest open transaction of a partition begins. No reader gets past it."""

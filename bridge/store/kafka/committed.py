@@ -1,6 +1,7 @@
 """Picks the committed records out of a fetch, with aiokafka's decoder of batches."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -64,13 +65,17 @@ class _Entries(Sequence[Entry]):
 
 
 def unpack(
-    partition: Partition, position: int, data: bytes, aborted: Sequence[tuple[int, int]] | None
+    partition: Partition,
+    position: int,
+    data: bytes,
+    aborted: Sequence[tuple[int, int]] | None,
+    sought: bytes = b"",
 ) -> Chunk:
     """`aborted` has the producer and the first offset of each aborted transaction in `data`."""
     batches: Any = MemoryRecords(data)
     to_come = sorted(aborted or (), key=lambda transaction: -transaction[1])
     aborting: set[int] = set()
-    entries, size = _Entries(position), 0
+    entries, size, is_wanted = _Entries(position), 0, sought in data
     while size < _UNPACKED_BYTES and batches.has_next():
         batch = batches.next_batch()
         if not batch.validate_crc():
@@ -83,8 +88,11 @@ def unpack(
         elif batch.next_offset > position and not (
             batch.is_transactional and batch.producer_id in aborting
         ):
-            entries.add(batch)
-            size += entries.unpack_newest() if batch.compression_type else 0
+            if is_wanted or batch.compression_type:
+                entries.add(batch)
+                size += entries.unpack_newest() if batch.compression_type else 0
+            elif not entries:
+                entries.add(list(islice((each for each in batch if each.offset >= position), 1)))
         position = max(position, batch.next_offset)
     return Chunk(partition, entries if entries.has_batches else [], position)
 

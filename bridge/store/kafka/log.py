@@ -34,11 +34,11 @@ class KafkaLog:
     def reader(self, positions: Mapping[Partition, int]) -> AbstractAsyncContextManager[Reader]:
         return aclosing(KafkaReader(self._brokers, positions))
 
-    async def fetch(self, partition: Partition, position: int) -> Chunk:
+    async def fetch(self, partition: Partition, position: int, sought: bytes = b"") -> Chunk:
         async def attempt() -> Chunk:
             leader = self._leaders.pop(partition, None) or await self._leader_of(partition)
             answer = await self._brokers.send(leader, fetch_request({partition: position}, 0))
-            chunks = chunks_of(answer, {partition: position})
+            chunks = chunks_of(answer, {partition: position}, sought)
             self._leaders[partition] = leader
             return chunks[0] if chunks else Chunk(partition, [], position)
 

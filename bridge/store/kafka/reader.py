@@ -110,7 +110,7 @@ def fetch_request(positions: Mapping[Partition, int], wait_ms: int) -> FetchRequ
     return FetchRequest(wait_ms, 1, _FETCH_BYTES, READ_COMMITTED, [*wanted.items()])
 
 
-def chunks_of(answer: Any, positions: Mapping[Partition, int]) -> list[Chunk]:
+def chunks_of(answer: Any, positions: Mapping[Partition, int], sought: bytes = b"") -> list[Chunk]:
     """Those that move a position."""
     failures.check(answer.error_code)
     chunks = []
@@ -121,7 +121,7 @@ def chunks_of(answer: Any, positions: Mapping[Partition, int]) -> list[Chunk]:
                 raise PositionLost(partition)
             failures.check(code, topic)
             if data:
-                chunk = unpack(partition, positions[partition], data, aborted)
+                chunk = unpack(partition, positions[partition], data, aborted, sought)
                 if chunk.position > positions[partition]:
                     chunks.append(chunk)
     return chunks

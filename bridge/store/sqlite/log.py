@@ -41,7 +41,7 @@ class SqliteLog:
     async def reader(self, positions: Mapping[Partition, int]) -> AsyncIterator[Reader]:
         yield SqliteReader(self, dict(positions))
 
-    async def fetch(self, partition: Partition, position: int) -> Chunk:
+    async def fetch(self, partition: Partition, position: int, sought: bytes = b"") -> Chunk:
         chunks = await self._query_chunks({partition: position})
         return chunks[0] if chunks else Chunk(partition, [], position)
 
