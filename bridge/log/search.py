@@ -66,11 +66,14 @@ class Search(Generic[T]):
         spans: Mapping[Partition, Extent],
         pick: Pick[T],
         first_stretch: int,
+        sought: bytes = b"",
     ) -> None:
-        self.records = 0  # that have been looked at
+        """Knowing bytes that every match contains, `sought`, the store need not decode the rest."""
+        self.records = 0  # that have been decoded
         self._log = log
         self._budget = budget
         self._pick = pick
+        self._sought = sought
         self._tracks = [_Track[T](each, *span, first_stretch) for each, span in spans.items()]
 
     async def newest(self, limit: int, seconds: float) -> list[T]:
@@ -131,7 +134,7 @@ class Search(Generic[T]):
     ) -> AsyncIterator[Sequence[Entry]]:
         while position < end:
             async with self._budget.reserve(_FETCH_BYTES):
-                _, entries, following = await self._log.fetch(partition, position)
+                _, entries, following = await self._log.fetch(partition, position, self._sought)
             if following == position:  # a broker that enforces a quota answers with nothing
                 await asyncio.sleep(_AGAIN_SECONDS)
             if following > end:

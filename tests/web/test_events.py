@@ -55,7 +55,7 @@ async def test_events_are_listed_from_the_newest_and_narrowed(each_rig, receiver
         assert (shown["feed"], shown["account"], shown["sequence"]) == ("notes", "acme", 2)
         assert shown["body"].encode() == rig.subscription.body(created[1])
         status, answer = await operator.ask("GET", f"/events/{created[1]}?since={between}")
-        assert (status, "among the 4 published since 20" in answer["error"]) == (404, True)
+        assert (status, "was published since 20" in answer["error"]) == (404, True)
         status, answer = await operator.ask("GET", "/events?cursor=nonsense")
         assert (status, "next_cursor" in answer["error"]) == (400, True)
 
@@ -66,7 +66,7 @@ class ListLog:
     def __init__(self, entries, end):
         self._entries, self._end = entries, end
 
-    async def fetch(self, partition, position):
+    async def fetch(self, partition, position, sought):
         later = [each for each in self._entries[partition] if each.offset >= position]
         return Chunk(partition, later[:3], later[3].offset if len(later) > 3 else self._end)
 

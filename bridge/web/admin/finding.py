@@ -99,19 +99,17 @@ async def find(
         return criteria.matches(config, partition, same_id)
 
     spans = await spans_since(services.store.log, criteria.topics(config), since)
-    search = Search(services.store.log, services.budget, spans, pick, _FIRST_STRETCH)
+    search = Search(services.store.log, services.budget, spans, pick, _FIRST_STRETCH, key)
     for found in await search.newest(1, FIND_SECONDS):
         return found
     start = search.reached() if search.remaining() else since or search.reached()
-    period = f"published since {written_time(start)}" if start else "that were read"
+    period = f"was published since {written_time(start)}" if start else "was found"
     if search.remaining():
         why = f"The search stopped after {FIND_SECONDS:g} s: narrow it to one feed."
     else:
         why = "Older ones were not searched." if since else "The log holds no older ones."
-    raise NotFound(
-        f"No such event{' for that endpoint' if criteria.takes else ''} is among the "
-        f"{search.records:,} {period}. {why}"
-    )
+    taken = " that this endpoint takes" if criteria.takes else ""
+    raise NotFound(f"No event with that ID{taken} {period}. {why}")
 
 
 async def recent_failures(
