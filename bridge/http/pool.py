@@ -27,8 +27,8 @@ from bridge.tls import TlsError, shared_context
 
 IDLE_SECONDS = 50.0  # load balancers often drop a connection after 60
 LONGEST_LIFE_SECONDS = 600.0  # so that a change in DNS or behind a load balancer is noticed
-# An idle TLS connection takes about 45 KiB. A burst's many must not push out a quiet server's only.
-MOST_FIRST_IDLE = 1_024  # one for each server
+# An idle TLS connection takes about 45 KiB. A burst's many must not push out a quiet caller's one.
+MOST_FIRST_IDLE = 1_024  # one for each caller of a pool
 MOST_FURTHER_IDLE = 256
 DIALS_AT_ONCE = 128  # to one server
 # A TLS connection keeps buffers as large as its largest transfer. Those of small ones do not count.
@@ -82,7 +82,9 @@ class Pools:
 
     def of(self, url: URL, access: Access | None = None) -> "Pool":
         key = url.origin(), access or Access()
-        return self._pools.get(key) or self._pools.setdefault(key, Pool(self, *key))
+        pool = self._pools.get(key) or self._pools.setdefault(key, Pool(self, *key))
+        pool.callers += 1
+        return pool
 
     def dialer(self, scheme: str, allowed: tuple[Network, ...] | None) -> Dialer:
         if (scheme, allowed) not in self._dialers:
@@ -120,6 +122,7 @@ class Pool:
     """The connections to one server."""
 
     def __init__(self, pools: Pools, origin: URL, access: Access) -> None:
+        self.callers = 0  # that have asked for it, such as the feeds of many accounts
         self._pools = pools
         self._origin = origin
         self._access = access
@@ -195,7 +198,7 @@ class Pool:
             connection.close()
             return
         connection.expire_at(now + IDLE_SECONDS)
-        idle = pools.further_idle if self._idle else pools.first_idle
+        idle = pools.first_idle if len(self._idle) < self.callers else pools.further_idle
         self._idle[connection], idle[connection] = (retires_at, idle), None
         if len(idle) > idle.most:
             next(iter(idle)).close()
