@@ -255,6 +255,7 @@ if __name__ == "__main__":
     chromium()
     axe()
     systemd_analyze()
+    npm("asyncapi", "@asyncapi/parser@3")
     program("promtool")
     for programs in PROGRAMS.values():
         for name in programs:

@@ -1,18 +1,11 @@
 """Serves the console: fixed files that hold no data, and may load nothing from elsewhere."""
 
-from importlib.resources import files
+from pathlib import Path
 
 from aiohttp import web
 
-_FILES = {  # by path: the file and its type
-    "/": ("index.html", "text/html"),
-    "/console/style.css": ("style.css", "text/css"),
-    "/console/icon.svg": ("icon.svg", "image/svg+xml"),
-    "/console/main.js": ("main.js", "text/javascript"),
-    "/console/api.js": ("api.js", "text/javascript"),
-    "/console/dom.js": ("dom.js", "text/javascript"),
-    "/console/views.js": ("views.js", "text/javascript"),
-}
+_STATIC = Path(__file__).parent / "static"
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -26,11 +19,18 @@ _HEADERS = {
 
 
 def routes() -> list[web.RouteDef]:
-    return [_route(path, *file) for path, file in _FILES.items()]
+    return [
+        _route("/", _STATIC / "index.html", "text/html"),
+        *(
+            _route(f"/console/{file.relative_to(_STATIC).as_posix()}", file, _TYPES[file.suffix])
+            for file in sorted(_STATIC.rglob("*"))
+            if file.suffix in _TYPES
+        ),
+    ]
 
 
-def _route(path: str, name: str, content_type: str) -> web.RouteDef:
-    body = files("bridge.web").joinpath("static", name).read_bytes()
+def _route(path: str, file: Path, content_type: str) -> web.RouteDef:
+    body = file.read_bytes()
 
     async def serve(request: web.Request) -> web.Response:
         return web.Response(body=body, content_type=content_type, charset="utf-8", headers=_HEADERS)

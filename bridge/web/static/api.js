@@ -1,50 +1,49 @@
-// The token lives in this tab's sessionStorage, and leaves it only in a header to the gateway.
+// Calls to the gateway's admin API.
+
+import { queryString } from "./router.js";
+import { session } from "./session.js";
 
 const TIMEOUT_MS = 30_000;
 const QUEUED_POLLS = 5; // the gateway holds each for up to 10 s
 
-export class Refused extends Error {}
+/** Builds a path from a template, and keeps each value within its own segment. */
+export const path = (texts, ...values) => String.raw(texts, ...values.map(encodeURIComponent));
 
-export const token = {
-  get: () => sessionStorage.getItem("token"),
-  set: (value) => sessionStorage.setItem("token", value),
-  forget: () => sessionStorage.removeItem("token"),
-};
+export const get = (route, query = {}, signal) => call(route + queryString(query), { signal });
 
-/** A GET, or with a body a POST. */
-export async function call(path, body) {
-  if (/[^ -~]/.test(token.get())) throw new Refused(); // no header can carry it
-  const response = await fetch(`admin/v1/${path}`, {
-    method: body ? "POST" : "GET",
-    headers: { Authorization: `Bearer ${token.get()}`, "Content-Type": "application/json" },
-    body: body && JSON.stringify(body),
-    signal: AbortSignal.timeout(TIMEOUT_MS),
+export const post = (route, body = {}, signal) =>
+  call(route, { method: "POST", body: JSON.stringify(body), signal });
+
+/** Posts a command, and gives its receipt once the replica that runs the task has carried it out. */
+export async function command(route, body) {
+  const receipt = await post(route, body);
+  for (let polls = 0; !receipt.outcome && polls < QUEUED_POLLS; polls++) {
+    receipt.outcome = (await get(path`commands/${receipt.id}`)).outcome;
+  }
+  if (!receipt.outcome) throw new Error("The command is still queued: no replica has taken it yet.");
+  return receipt;
+}
+
+async function call(route, { signal, ...request }) {
+  const { token } = session;
+  if (!token || /[^ -~]/.test(token)) throw refusal(); // no header can carry it
+  const signals = [session.signal, AbortSignal.timeout(TIMEOUT_MS), signal].filter(Boolean);
+  const response = await fetch(`admin/v1/${route}`, {
+    ...request,
+    headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
+    cache: "no-store",
+    signal: AbortSignal.any(signals),
+  }).catch(() => {
+    throw new Error("The gateway does not answer.");
   });
-  if (response.status === 401) throw new Refused();
+  if (response.status === 401) throw refusal();
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;
-  throw new Error(answer?.error ?? `The answer was HTTP ${response.status}, without JSON.`);
+  const message = answer?.error ?? `The answer was HTTP ${response.status}, without JSON.`;
+  throw Object.assign(new Error(message), { status: response.status });
 }
 
-export const page = (path, cursor, query) =>
-  call(`${path}?${new URLSearchParams({ ...query, ...(cursor && { cursor }) })}`);
-
-/** The status, with the tasks of all its pages. */
-export async function status() {
-  const tasks = [];
-  let last;
-  do {
-    last = await page("status", last?.next_cursor, { limit: 1000 });
-    tasks.push(...last.tasks);
-  } while (last.next_cursor);
-  return { ...last, tasks };
-}
-
-/** The command's receipt. It has no outcome if it is still queued after a minute. */
-export async function command(path, body) {
-  const receipt = await call(path, body);
-  for (let polls = 0; !receipt.outcome && polls < QUEUED_POLLS; polls++) {
-    receipt.outcome = (await call(`commands/${receipt.id}`)).outcome;
-  }
-  return receipt;
+function refusal() {
+  if (session.token) session.signOut({ wasRefused: true });
+  return new Error("The gateway refused the token.");
 }
