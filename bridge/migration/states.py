@@ -1,11 +1,9 @@
 """Writes the tasks' state to the target: on its shards, and with its topics and offsets."""
 
-import base64
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 import msgspec
-import orjson
 
 from bridge.delivery import state as endpoint
 from bridge.delivery.state import EndpointState, Position
@@ -133,9 +131,8 @@ class StateCarrier:
         return [msgspec.structs.replace(position, behind=True) for position in positions]
 
     def _former_secrets(self, shard: Mapping[str, bytes]) -> bytes:
-        secrets = [base64.b64encode(self._source.secret).decode()]
-        secrets += orjson.loads(shard.get(FORMER_SECRETS, b"[]"))
-        return orjson.dumps(secrets[:_MOST_FORMER_SECRETS])
+        earlier = msgspec.json.decode(shard.get(FORMER_SECRETS, b"[]"), type=list[bytes])
+        return msgspec.json.encode([self._source.secret, *earlier][:_MOST_FORMER_SECRETS])
 
     async def _delete_all_but(self, writer: Writer, written: set[tuple[int, TaskId, str]]) -> None:
         """What the target held before it was left. Last, as a rerun may need its watermarks."""
