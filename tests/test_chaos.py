@@ -34,9 +34,9 @@ def test_one_fault_of_every_kind_does_no_damage(pytestconfig):
 
 @pytest.mark.parametrize("growing", Sample._fields)
 def test_a_soak_fails_unless_every_sum_is_flat(growing):
-    usual = Sample(100, 100, 100)
+    usual = Sample(100, 100, 100, 100)
     assert compare([[usual, usual]] * 50)[1]
-    assert not compare([[usual, usual._replace(**{growing: 100 + n})] for n in range(50)])[1]
+    assert not compare([[usual, usual._replace(**{growing: 100 + 2 * n})] for n in range(50)])[1]
     assert not compare([[usual, usual]] * 3)[1]
 
 

@@ -28,7 +28,7 @@ async def _conduct(folder: Path, plan: Plan, soak: bool) -> bool:
     ) as scene:
         if soak:
             await fill_windows(scene)
-        watch = Watch(scene.replicas)
+        watch = Watch(scene)
         try:
             async with asyncio.TaskGroup() as group:
                 if soak:

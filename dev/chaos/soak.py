@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from statistics import median
 from typing import NamedTuple
 
@@ -21,7 +22,8 @@ FEWEST_SAMPLES = 15
 class Sample(NamedTuple):
     memory_mib: float
     tasks: float
-    descriptors: float
+    descriptors: float  # other than the next
+    webhook_connections: float
 
 
 async def fill_windows(scene: Scene) -> None:
@@ -41,15 +43,15 @@ async def fill_windows(scene: Scene) -> None:
 
 
 class Watch:
-    def __init__(self, replicas: Sequence[Replica]) -> None:
-        self._replicas = replicas
+    def __init__(self, scene: Scene) -> None:
+        self._replicas, self._sample = scene.replicas, partial(_sample, scene.receiver.port)
         self.samples: list[list[Sample]] = []  # by time, then by replica
 
     async def run(self, seconds: float) -> None:
         for _ in range(SAMPLES):
             await asyncio.sleep(seconds / SAMPLES)
             if not any(replica.turn.locked() for replica in self._replicas):  # none is frozen
-                samples = [await asyncio.to_thread(_sample, each) for each in self._replicas]
+                samples = [await asyncio.to_thread(self._sample, each) for each in self._replicas]
                 self.samples.append(samples)
 
 
@@ -59,21 +61,27 @@ def compare(rows: Sequence[Sequence[Sample]]) -> tuple[list[str], bool]:
         return [f"Only {len(rows)} samples fell between faults: soak longer, or with fewer"], False
     series = {f"replica-{number}": each for number, each in enumerate(zip(*rows, strict=True))}
     series["together"] = tuple(Sample(*map(sum, zip(*row, strict=True))) for row in rows)
-    fifth, lines, flat = len(rows) // 5, [], True
+    fifth, lines = len(rows) // 5, []
+    early, late = slice(fifth, 2 * fifth), slice(-fifth, None)
     for name, samples in series.items():
-        early, late = _median(samples[fifth : 2 * fifth]), _median(samples[-fifth:])
-        pairs = dict(zip(Sample._fields, zip(early, late, strict=True), strict=True))
-        changes = (f"{what} {old:.0f} to {new:.0f}" for what, (old, new) in pairs.items())
+        medians = zip(Sample._fields, _median(samples[early]), _median(samples[late]), strict=True)
+        changes = (f"{what} {old:.0f} to {new:.0f}" for what, old, new in medians)
         lines.append(f"Early to late, {name}: {', '.join(changes)}")
-        if name == "together":
-            flat = all(new <= old * TOLERATED_GROWTH for old, new in pairs.values())
-    return lines, flat
+    sums = series["together"]
+    # A burst leaves connections open for a minute, so these grow only if they never fall back.
+    most = max(each.webhook_connections for each in sums[early])
+    fewest = min(each.webhook_connections for each in sums[late])
+    before = _median(sums[early])._replace(webhook_connections=most)
+    after = _median(sums[late])._replace(webhook_connections=fewest)
+    return lines, all(new <= old * TOLERATED_GROWTH for old, new in zip(before, after, strict=True))
 
 
-def _sample(replica: Replica) -> Sample:
-    process = replica.process
-    descriptors = psutil.Process(process.pid).num_fds()
-    return Sample(process.memory_mib(), process.metric("asyncio_tasks"), descriptors)
+def _sample(receiver_port: int, replica: Replica) -> Sample:
+    process, stats = replica.process, psutil.Process(replica.process.pid)
+    peers = (each.raddr for each in stats.net_connections("tcp"))
+    webhooks = sum(peer[1] == receiver_port for peer in peers if peer)
+    others = stats.num_fds() - webhooks
+    return Sample(process.memory_mib(), process.metric("asyncio_tasks"), others, webhooks)
 
 
 def _median(samples: Sequence[Sample]) -> Sample:
