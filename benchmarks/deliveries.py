@@ -83,7 +83,7 @@ class Scene:
         """With default settings, and these endpoints on each feed. Each feed has its own topic."""
         folder, settings = self._bench.new_folder(), self._bench.new_settings()
         routes = {
-            feed: Route(f"{settings['name']}.{feed}", partition_of(feed), names)
+            feed: Route(f"{settings['name']}.of-{feed}", partition_of(feed), names)
             for feed, names in endpoints.items()
         }
         with stage.simulator(folder, "--no-limits") as sim:
