@@ -173,6 +173,12 @@ class Common:
         made: T = self._made[key]
         return made
 
+    def drop(self, owners: Collection[TaskId]) -> None:
+        """What was made under the key `owner`, or `(owner, ...)`."""
+        for key in list(self._made):
+            if key in owners or (isinstance(key, tuple) and key[0] in owners):
+                del self._made[key]
+
 
 @dataclass
 class Context:

@@ -21,15 +21,19 @@ CURSOR_EXPIRED = "cursor_expired"
 _EXPIRY = (CURSOR_EXPIRED,)
 QUIET_CURSOR_SECONDS = 600.0  # how often the cursor of empty pages is stored
 YIELD = Backoff(first=1.0, longest=10.0)  # to another reader, or to a feed that gives only gaps
+CUSTOMER_EVENTS_A_SECOND = 2_000  # of a backlog: read in bursts, it would hold up other customers
 LARGE_PAGE_BYTES = 2**20  # it keeps its part of the byte budget until it is durable
 
 
 class Poller:
-    def __init__(self, context: Context, client: Client, publisher: Publisher) -> None:
+    def __init__(
+        self, context: Context, client: Client, publisher: Publisher, *, of_customer: bool
+    ) -> None:
         self.answered_at = time.time()
         self._context = context
         self._client = client
         self._publisher = publisher
+        self._of_customer = of_customer
         self._fruitless = 0  # polls in a row that were displaced or expired
         self._reservation = AsyncExitStack()  # of a large page, until that is durable
         self._reserved = False
@@ -52,6 +56,8 @@ class Poller:
                     reading.cursor, more = answer.page.cursor, True
                     self._report_running()
                     backlog.add(answer.page)
+                    if self._of_customer:
+                        await asyncio.sleep(answer.page.size / CUSTOMER_EVENTS_A_SECOND)
                 else:
                     backlog.flush()
                     more = await self._handle(answer)

@@ -67,14 +67,7 @@ class Publisher:
             publisher.announce_gap(gap, publisher._catch_up_with(logged))
         elif KEY in context.state:
             publisher._queue(Commit(state=publisher._catch_up_with(logged)))
-        if publisher._repeats.is_fragmented:
-            await publisher._merge_window()
         return publisher
-
-    async def _merge_window(self) -> None:
-        """A few feeds at a time, since the window is in memory several times over meanwhile."""
-        async with self._context.budget.reserve(16 * self._repeats.stored_bytes):
-            await self._context.commit(Commit(state=self._repeats.remember([], time.time())[1]))
 
     def close(self) -> None:
         """Free the repeat window now. An ended task is a cycle, which is collected only later."""

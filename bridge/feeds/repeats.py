@@ -1,9 +1,9 @@
 """The repeat window: the IDs that a feed published lately.
 
 It is stored in numbered chunks, of which a page changes only the newest and the oldest, so a commit
-grows with its page and not with the window. New chunks are small, and are merged once they add up
-to a full one. A chunk leaves whole, and only once the window is full without it: the window is
-never smaller than configured.
+grows with its page and not with the window. New chunks are small, and are merged and compressed
+once they add up to a full one. A chunk leaves whole, and only once the window is full without it:
+the window is never smaller than configured.
 
 The chunks are also the only copy of the IDs in memory. An index of three bytes an ID says which
 chunk may hold one, and a search of that chunk decides.
@@ -15,42 +15,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import repeat
 from operator import and_
 
-import msgspec
-
 from bridge.config import RepeatWindow
 from bridge.events import Event, Events
+from bridge.feeds.chunks import Chunk
 
 SMALL_CHUNK = 16  # takes the next page's IDs too, so that single events do not cost a key each
-FULL_CHUNK = 500  # fits a record even with the longest IDs
+FULL_CHUNK = 250
+HURRIED_PAGE = 50  # IDs. Compressing them would slow a backlog down by a tenth
 
-_FEW_CHUNKS = 100
 _TAGS = 256
 _BUCKET_IDS = 600  # on average, at most
 _MOST_BUCKETS = 2**16
 
 Changes = dict[str, bytes | None]
 _IsKnown = Callable[[bytes, Iterator[int]], bool]
-
-
-class _Chunk(msgspec.Struct, frozen=True, gc=False):
-    number: int
-    time: int  # of its newest ID, rounded up
-    size: int
-    stored: bytes  # the time, then the IDs, a line each
-
-    @classmethod
-    def read(cls, number: int, stored: bytes) -> "_Chunk":
-        return cls(number, int(stored[: stored.index(b"\n")]), stored.count(b"\n"), stored)
-
-    def lines(self) -> bytes:
-        return self.stored[self.stored.index(b"\n") + 1 :]
-
-    def ids(self) -> list[bytes]:
-        return self.lines().split(b"\n")
-
-    def holds(self, event_id: bytes) -> bool:
-        line = b"\n" + event_id
-        return self.stored.endswith(line) or self.stored.rfind(line + b"\n") >= 0
 
 
 class _Index:
@@ -100,16 +78,18 @@ class Repeats:
         self._window = window
         self._full_size = min(FULL_CHUNK, window.ids)
         # Each group but the last is one chunk. The last has the small chunks that are to be merged.
-        self._groups: list[list[_Chunk]] = [[]]
+        self._groups: list[list[Chunk]] = [[]]
         self._first_tag = 0  # tags count the groups
         self._unread: Mapping[str, bytes] | None = state  # until the first page
         self._size = 0
         self._open_size = 0  # of the last group
         self._index: _Index | None = None  # until the first page: an idle feed needs none
-        sizes = [len(stored) for key, stored in state.items() if key.startswith(prefix)]
-        self.stored_bytes = sum(sizes)
-        # Format 1 never merged its chunks, and thousands of small ones take a third more memory.
-        self.is_fragmented = len(sizes) > _FEW_CHUNKS + 2 * window.ids // FULL_CHUNK
+        self.stored_bytes = sum(len(each) for key, each in state.items() if key.startswith(prefix))
+
+    @classmethod
+    def compact(cls, window: RepeatWindow, state: Mapping[str, bytes]) -> Changes:
+        """Merge and compress the small chunks in a feed's state, which format 1 never did."""
+        return cls(window, state)._read_chunks(state, compress=True)
 
     def admit(self, events: Sequence[Event], now: float) -> tuple[Events, Changes]:
         """The events that are new, and the state changes that remember them."""
@@ -122,14 +102,14 @@ class Repeats:
 
     def remember(self, ids: Sequence[bytes], now: float) -> tuple[list[bytes], Changes]:
         """The IDs that are new, and the state changes that remember them."""
-        changes = {} if self._unread is None else self._read_chunks(self._unread)
+        changes = {} if self._unread is None else self._read_chunks(self._unread, compress=False)
         while self._size and self._groups[0][0].time < now - self._window.age:
             self._drop_oldest(changes)
         index = self._index_for(self._size + min(len(ids), self._window.ids))
         distinct, fresh, start = list(dict.fromkeys(ids)), [], 0
         while start < len(distinct):
             if self._open_size >= self._full_size:
-                self._close_group(changes)
+                self._close_group(changes, compress=len(ids) < HURRIED_PAGE)
             some = distinct[start : start + self._full_size - self._open_size]
             start += len(some)
             tag = (self._first_tag + len(self._groups) - 1) % _TAGS
@@ -150,17 +130,17 @@ class Repeats:
             for chunk in reversed(group)
         )
 
-    def _read_chunks(self, state: Mapping[str, bytes]) -> Changes:
+    def _read_chunks(self, state: Mapping[str, bytes], compress: bool) -> Changes:
         changes: Changes = {}
         chunks = [
-            _Chunk.read(int(key.removeprefix(self._prefix)), stored)
+            Chunk.read(int(key.removeprefix(self._prefix)), stored)
             for key, stored in state.items()
             if key.startswith(self._prefix)
         ]
         self._size = sum(chunk.size for chunk in chunks)
         for chunk in sorted(chunks, key=lambda chunk: chunk.number):
             if self._open_size and self._open_size + chunk.size > self._full_size:
-                self._close_group(changes)
+                self._close_group(changes, compress=compress)
             self._groups[-1].append(chunk)
             self._open_size += chunk.size
         self._unread = None
@@ -184,17 +164,18 @@ class Repeats:
         if group and group[-1].size < SMALL_CHUNK:
             self._delete(small := group.pop(), changes)
             number, lines, size = small.number, [small.lines(), *ids], small.size + len(ids)
-        group.append(self._store(number, time, size, lines, changes))
+        group.append(self._store(Chunk.of(number, time, size, lines), changes))
         self._size += len(ids)
         self._open_size += len(ids)
 
-    def _close_group(self, changes: Changes) -> None:
+    def _close_group(self, changes: Changes, *, compress: bool) -> None:
         group = self._groups[-1]
         if len(group) > 1:
             for chunk in group:
                 self._delete(chunk, changes)
             lines, time = [chunk.lines() for chunk in group], max(chunk.time for chunk in group)
-            group[:] = [self._store(group[0].number, time, self._open_size, lines, changes)]
+            merged = Chunk.of(group[0].number, time, self._open_size, lines)
+            group[:] = [self._store(merged.compressed() if compress else merged, changes)]
         self._groups.append([])
         self._open_size = 0
 
@@ -209,13 +190,11 @@ class Repeats:
             del self._groups[0]
             self._first_tag += 1
 
-    def _store(
-        self, number: int, time: int, size: int, lines: Sequence[bytes], changes: Changes
-    ) -> _Chunk:
-        changes[f"{self._prefix}{number}"] = stored = b"\n".join([b"%d" % time, *lines])
-        self.stored_bytes += len(stored)
-        return _Chunk(number, time, size, stored)
+    def _store(self, chunk: Chunk, changes: Changes) -> Chunk:
+        changes[f"{self._prefix}{chunk.number}"] = chunk.stored
+        self.stored_bytes += len(chunk.stored)
+        return chunk
 
-    def _delete(self, chunk: _Chunk, changes: Changes) -> None:
+    def _delete(self, chunk: Chunk, changes: Changes) -> None:
         changes[f"{self._prefix}{chunk.number}"] = None
         self.stored_bytes -= len(chunk.stored)

@@ -14,7 +14,7 @@ from bridge.commands import (
     TaskAction,
     refused,
 )
-from bridge.concurrency import race
+from bridge.concurrency import race, within
 from bridge.config import Feed
 from bridge.feeds import commands, conditions
 from bridge.feeds.calls import client_of
@@ -33,6 +33,7 @@ from bridge.task import (
 )
 
 CURSOR_LIFE_SECONDS = 7 * 24 * 3600
+FIRST_CURSOR_SECONDS = 3.0  # that a stop waits for it
 
 
 class FeedTask:
@@ -43,6 +44,7 @@ class FeedTask:
         self._publisher: Publisher | None = None
         self._poller: Poller | None = None
         self._snapshots: Snapshots | None = None
+        self._first_cursor: asyncio.Event | None = None  # while a new feed is getting it
 
     async def run(self) -> None:
         self._publisher = publisher = await Publisher.open(self._context, self._feed)
@@ -51,16 +53,26 @@ class FeedTask:
 
     async def _run(self, publisher: Publisher) -> None:
         context, feed, client = self._context, self._feed, self._client
-        self._poller = poller = Poller(context, client, publisher)
+        self._poller = poller = Poller(context, client, publisher, of_customer=feed.of_customer)
         if PAUSED in context.state:
             context.report(PAUSED_BY_OPERATOR)
             await asyncio.Future()
         with client.sharing_slots() as poll_wait:
             async with aclosing(poller):
-                await Subscriber(context, feed, client, publisher, poller).subscribe()
+                await self._subscribe(Subscriber(context, feed, client, publisher, poller))
                 # Only now: what a snapshot misses is then sure to come as an event.
                 self._snapshots = Snapshots(context, feed, client, publisher)
                 await race(poller.keep_polling(poll_wait), self._snapshots.run())
+
+    async def _subscribe(self, subscriber: Subscriber) -> None:
+        if self._publisher and self._publisher.state.current is None:
+            self._first_cursor = asyncio.Event()
+        try:
+            await subscriber.subscribe()
+        finally:
+            if self._first_cursor:
+                self._first_cursor.set()
+                self._first_cursor = None
 
     async def apply_command(self, command_id: str, action: TaskAction) -> Effect:
         context = self._context
@@ -95,6 +107,10 @@ class FeedTask:
         )
 
     async def drain(self) -> None:
+        if self._first_cursor and self._context.condition is STARTING:
+            # Stopped now, it would announce a gap, as half of a new installation's feeds would
+            # when its second replica joins.
+            await within(FIRST_CURSOR_SECONDS, self._first_cursor.wait())
         if self._poller:
             self._poller.keep_cursor()
 

@@ -19,12 +19,12 @@ log = structlog.get_logger()
 
 class ShardHost:
     def __init__(
-        self, services: ReplicaServices, group: asyncio.TaskGroup, recovery: Recovery | None = None
+        self, services: ReplicaServices, group: asyncio.TaskGroup, recovery: Recovery
     ) -> None:
         self.joined = False  # it has been told what it owns, even if that is nothing
         self._services = services
         self._group = group
-        self._recovery = recovery or Recovery()
+        self._recovery = recovery
         self._shared = HostServices(self._recovery, self._prepared)
         self._shard_count = services.store.shard_count  # that the plans were spread over
         self._owned: Set[int] = frozenset()

@@ -2,19 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
 import structlog
 
 from bridge.backoff import Backoff
 from bridge.concurrency import first_cause, race, within
+from bridge.feeds import Repeats
 from bridge.runtime import status
 from bridge.runtime.commit_clock import CommitClock
 from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.committer import Committer
 from bridge.runtime.executor import Executor
-from bridge.runtime.plans import Plan
+from bridge.runtime.plans import FeedPlan, Plan
 from bridge.runtime.recovery import Recovery
 from bridge.runtime.reporter import Reporter, pause_between_reports
 from bridge.runtime.state import CLOSED, SHARD, Closed, NewerFormat, format_stamp, read_shard
@@ -27,7 +29,8 @@ from bridge.task import STARTING, Commit, TaskId
 REOPEN = Backoff(first=0.1, longest=5.0)
 STEADY_SECONDS = 30.0  # a shard that stayed open this long starts its back-off afresh
 STUCK_SECONDS = 60.0  # with no commit ending for this long, it is opened again
-READS_AT_ONCE = 3  # of shards' states: each takes megabytes that the process is slow to give back
+LOADS_AT_ONCE = 2  # of shards' states: each takes megabytes that the process is slow to give back
+LOAD_SECONDS = 5.0  # after which a shard that is still loading lets the next one begin
 WATCH_SECONDS = 5.0  # between two looks at its topics' IDs, and more for many topics
 
 
@@ -38,7 +41,16 @@ class HostServices:
     recovery: Recovery
     on_prepared: Callable[[], None]
     clock: CommitClock = field(default_factory=CommitClock)
-    reading: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(READS_AT_ONCE))
+    loading: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(LOADS_AT_ONCE))
+
+    @asynccontextmanager
+    async def turn_to_load(self) -> AsyncIterator[Callable[[], None]]:
+        """Gives a way to end the turn early."""
+        await self.loading.acquire()
+        with ExitStack() as turn:
+            turn.callback(self.loading.release)
+            turn.callback(asyncio.get_running_loop().call_later(LOAD_SECONDS, turn.close).cancel)
+            yield turn.close
 
 
 class ShardRunner:
@@ -122,9 +134,8 @@ class ShardRunner:
         services, store, recovery = self._services, self._services.store, self._recovery
         recovery.drop_unless_lost(self._number, store)
         partition = Partition(services.topics.state, self._number)
-        async with store.open_shard(self._number) as shard:
-            async with self._host.reading:
-                states = await read_shard(store.log, partition)
+        async with store.open_shard(self._number) as shard, self._host.turn_to_load() as end_turn:
+            states = await read_shard(store.log, partition)
             if reason := states.get(SHARD, {}).get(CLOSED):
                 raise Closed(reason.decode())
             store_id = (await store.topic_ids([partition.topic])).get(partition.topic, "")
@@ -144,7 +155,8 @@ class ShardRunner:
             recovery.recover(self._number, store, store_id, committer, self._plans)
             layout = store.created_at, store.shard_count
             try:
-                await race(committer.run(), self._work(committer), self._watch_topics(committer))
+                work = self._work(committer, end_turn)
+                await race(committer.run(), work, self._watch_topics(committer))
             finally:
                 durable = committer.close()
                 if self._task_set or not recovery.holds(self._number):
@@ -152,7 +164,23 @@ class ShardRunner:
                 self._task_set = None
                 del durable  # the error's traceback keeps this frame
 
-    async def _work(self, committer: Committer) -> None:
+    async def _compact_windows(self, committer: Committer) -> bool:
+        """True if any had to be."""
+        compacted = False
+        for task, plan in list(self._plans.items()):
+            if isinstance(plan, FeedPlan) and (
+                changes := Repeats.compact(plan.feed.repeat_window, committer.state_of(task))
+            ):
+                committer.queue(task, Commit(state=changes, unhurried=True))
+                compacted = True
+                await committer.room()
+                await asyncio.sleep(0)
+        return compacted
+
+    async def _work(self, committer: Committer, end_turn: Callable[[], None]) -> None:
+        if await self._compact_windows(committer):
+            await committer.flush()  # which frees the old chunks
+        end_turn()
         # No task acts before a commit has gone through: on a full disk, each opening would
         # otherwise send the webhooks since the last checkpoint again.
         await committer.flush()

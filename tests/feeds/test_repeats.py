@@ -7,11 +7,16 @@ from hypothesis import strategies as st
 
 from bridge.config import RepeatWindow
 from bridge.events import Event
+from bridge.feeds.chunks import Chunk
 from bridge.feeds.repeats import Repeats
 
 
 def page(numbers):
     return [Event(b"id-%d" % number, b"t", None, b"{}") for number in numbers]
+
+
+def stored_ids(state):
+    return [each for stored in state.values() for each in Chunk.read(0, stored).ids()]
 
 
 def apply(state, changes):
@@ -35,6 +40,7 @@ def test_no_id_within_the_window_passes_twice_and_no_new_one_is_dropped(sizes, s
     repeats = Repeats(window, state)
     for now, (numbers, restart) in enumerate(steps):
         if restart:
+            apply(state, Repeats.compact(window, state) if now % 2 else {})
             repeats = Repeats(window, state)
         fresh, changes = repeats.admit(page(numbers), now)
         apply(state, changes)
@@ -43,7 +49,7 @@ def test_no_id_within_the_window_passes_twice_and_no_new_one_is_dropped(sizes, s
         assert not set(passed) & set(published[-25:])
         assert {event.id for event in page(numbers)} - set(published) <= set(passed)
         published += passed
-        stored = [line for value in state.values() for line in value.split(b"\n")[1:]]
+        stored = stored_ids(state)
         assert sorted(stored) == sorted(published[len(published) - len(stored) :])
         assert repeats.stored_bytes == sum(map(len, state.values()))
 
@@ -65,13 +71,15 @@ def test_storing_a_page_costs_the_same_in_a_full_window_as_in_an_empty_one():
         costs.append((len(changes), sum(len(value or b"") for value in changes.values())))
     assert max(costs[-10:]) <= max((keys + 1, size) for keys, size in costs[:10])
     assert sum(size for _, size in costs[-100:]) < 2.1 * 100 * costs[0][1]
-    assert sum(value.count(b"\n") for value in state.values()) == 100_000
+    assert 100_000 <= len(stored_ids(state)) < 100_250
 
 
-@pytest.mark.parametrize("stored_in_chunks_of", [16, 500])
-def test_a_full_window_of_uuids_takes_four_mib_with_its_state(stored_in_chunks_of):
+@pytest.mark.parametrize(
+    ("stored_in_chunks_of", "compacted", "mib"), [(16, True, 2.6), (250, False, 4)]
+)
+def test_a_full_window_of_uuids_fits_four_mib_with_its_state(stored_in_chunks_of, compacted, mib):
     def ids(start, stop):
-        return [str(uuid.UUID(int=number * 7919**8)).encode() for number in range(start, stop)]
+        return [str(uuid.uuid5(uuid.NAMESPACE_URL, str(n))).encode() for n in range(start, stop)]
 
     old, new, size = ids(0, 100_000), ids(100_000, 101_000), stored_in_chunks_of
     tracemalloc.start()
@@ -80,6 +88,7 @@ def test_a_full_window_of_uuids_takes_four_mib_with_its_state(stored_in_chunks_o
             f"seen/{start // size}": b"\n".join([b"1", *old[start : start + size]])
             for start in range(0, len(old), size)
         }
+        apply(state, Repeats.compact(RepeatWindow(), state) if compacted else {})
         repeats = Repeats(RepeatWindow(), state)
         for event_id in new:
             apply(state, repeats.remember([event_id], 0)[1])
@@ -87,5 +96,5 @@ def test_a_full_window_of_uuids_takes_four_mib_with_its_state(stored_in_chunks_o
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert held <= 4 * 2**20
+    assert held <= mib * 2**20
     assert repeats.remember([old[0], *old[1_000::97], *new[::7]], 0)[0] == [old[0]]

@@ -10,9 +10,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from bridge import commands
-from bridge.simulator import Garbage
+from bridge.simulator import Delay, Garbage
 from bridge.store.seam import Unavailable
-from tests.harness import ids, until
+from tests.harness import gaps, ids, until
 from tests.kafka_admin import Admin
 from tests.runtime.test_commands import NOTES, do, on_letters
 
@@ -109,7 +109,7 @@ async def test_restarts_of_a_task_or_its_shard_free_its_repeat_window_at_once(ri
     def held():
         """Bytes of IDs and of their index, wherever they were allocated."""
         traces = tracemalloc.take_snapshot().statistics("filename")
-        files = "feeds/repeats.py", "sqlite/schema.py"
+        files = "feeds/repeats.py", "feeds/chunks.py", "sqlite/schema.py"
         return sum(each.size for each in traces if each.traceback[0].filename.endswith(files))
 
     async def fail_once(*_):
@@ -133,7 +133,17 @@ async def test_restarts_of_a_task_or_its_shard_free_its_repeat_window_at_once(ri
                 rig.account.emit()
                 await gateway.reads(count, "shard_failures_total", cause="unavailable")
                 await gateway.reads(count, "events_published_total", feed="notes")
-            assert 720_000 < held() < 1.5 * 720_000
+            assert 0.5 * 720_000 < held() < 1.5 * 720_000
     finally:
         tracemalloc.stop()
         gc.enable()
+
+
+async def test_an_orderly_stop_lets_a_new_feed_take_its_first_cursor(rig):
+    rig.sim.faults.inject(Delay(0.3), "create")
+    async with rig.running(wait=False):
+        await until(lambda: rig.sim.faults.injected)
+    sent = rig.account.emit()
+    async with rig.running():
+        records = await rig.published(1)
+    assert (gaps(records), ids(records)) == ([], sent)
