@@ -37,7 +37,9 @@ def migrate(from_: Path | None, to: Path | None, dry_run: bool, reopen: Path | N
     import asyncio
 
     from bridge import migration
+    from bridge.cli.default_store import Located, claim
     from bridge.cli.process import configure_logging
+    from bridge.config import Source
 
     if reopen and not (from_ or to or dry_run):
         configure_logging()
@@ -54,6 +56,7 @@ def migrate(from_: Path | None, to: Path | None, dry_run: bool, reopen: Path | N
         summary = asyncio.run(migration.preview(source, target))
     else:
         summary = asyncio.run(migration.migrate(source, target, _ProgressLines()))
+        claim(Located(Source(to), target))  # or `run` might find the old store by its tokens
     click.echo("\n".join(_lines(summary, to, dry_run)))
 
 

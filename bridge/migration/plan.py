@@ -83,8 +83,8 @@ def _check_source(source: Survey) -> None:
     if source.moving:
         task = source.moving[0]
         raise Refused(
-            f"the {task.kind} {task.name} is being moved. Run the gateway until "
-            f"`threadpage-bridge {task.kind}s move` has finished, then migrate"
+            f"the {task.kind} {task.name} is being moved. Run the gateway until the move has "
+            "finished, then migrate"
         )
     if not source.has_tasks:
         raise Refused(f"{source.label} holds no feed or endpoint: check the file given as --from")

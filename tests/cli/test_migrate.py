@@ -11,11 +11,14 @@ from contextlib import suppress
 
 import psutil
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from bridge import migration
 from bridge.cli import main
+from bridge.cli.default_store import locate
 from bridge.concurrency import first_cause
+from bridge.config import Source
 from bridge.delivery import state as stored
 from bridge.events import Event, Record, to_records
 from bridge.migration import writer
@@ -28,6 +31,7 @@ from bridge.store.seam import Partition, Refused, Unavailable
 from bridge.task import TaskId
 from tests.harness import Rig, gaps, ids, until
 from tests.kafka_admin import Admin
+from tests.store.support import keys_of
 from tests.test_moving import FEEDS, READERS, poll
 
 
@@ -504,3 +508,23 @@ async def test_a_million_events_are_carried_in_flat_memory(sides, origin, destin
     async with open_log(target.config()) as log:
         extents = await log.extents(f"{target.name}.events")
         assert sum([len(chunk.entries) async for chunk in scan(log, extents)]) == 1_000_000
+
+
+async def test_a_file_that_names_no_data_dir_finds_the_store_that_it_was_migrated_to(
+    sides, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home"))
+    source, target = sides("kafka"), sides("sqlite")
+    async with source.running():
+        await source.published(len(sent := source.account.emit(3)))
+    old, new = source.write_config(file="old.yaml"), tmp_path / "new.yaml"
+    new.write_text(yaml.safe_dump({k: v for k, v in target.settings().items() if k != "data_dir"}))
+
+    assert (await cli("migrate", "--from", old, "--to", new)).exit_code == 0
+
+    located = await asyncio.to_thread(locate, Source(new), Source(new).load())
+    async with open_log(located.config) as log:
+        assert await keys_of(log, Partition(f"{source.name}.events", 0)) == [
+            each.encode() for each in sent
+        ]
+    assert located.notice is None
