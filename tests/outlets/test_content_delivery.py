@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from tests.harness import until
-from tests.outlets.test_mirror import MIRROR, current
+from tests.outlets.test_mirror import LONG, MIRROR, current
 from tests.outlets.test_mirror_contents import contents
 from tests.outlets.test_pull_feeds import get, read, serving
 
@@ -99,6 +99,26 @@ async def test_a_reader_gets_every_current_note_and_then_the_changes(each_rig):
     assert not apply({}, others["events"])
 
 
+async def test_text_that_only_waits_for_compaction_is_sent_to_nobody(kafka_rig, receiver):
+    rig, library = kafka_rig, kafka_rig.account.library
+    library.fill(2)
+    edited, trashed = library.notes.values()
+    async with rig.running(MIRROR):
+        await contents(rig, current(library))
+        library.edit(edited, "Redacted")
+        library.trash(trashed)
+        await contents(rig, current(library))
+    assert sum(b"Simulated" in (each.value or b"") for each in await rig.records("content")) == 2
+    readers = {"text": {"token": "c" * 16, "start": "earliest", **CONTENT}}
+    endpoints = {"late": receiver.endpoint(start="earliest", **CONTENT)}
+    async with serving(rig, readers, feeds=MIRROR, endpoints=endpoints) as gateway:
+        cursor = (await get(gateway, "text", "c" * 16))["cursor"]
+        page = await get(gateway, "text", "c" * 16, after=cursor, wait=25)
+        await until(lambda: len({each.subject for each in receiver.accepted}) == 2)
+    assert apply({}, page["events"]) == current(library)
+    assert "Simulated" not in f"{page['events']} {receiver.arrivals}"
+
+
 async def test_a_reader_behind_the_removals_gets_410_and_then_every_note(rig, monkeypatch):
     library = rig.account.library
     library.fill(3)
@@ -116,9 +136,7 @@ async def test_a_reader_behind_the_removals_gets_410_and_then_every_note(rig, mo
     assert apply({}, page["events"]) == current(library)
 
 
-@pytest.mark.parametrize(
-    ("count", "kills"), [(150, 2), pytest.param(10_000, 6, marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize(("count", "kills"), [(150, 2), pytest.param(10_000, 6, marks=LONG)])
 async def test_five_endpoints_share_one_read_of_each_note_and_end_equal_through_kills(
     each_rig, receivers, count, kills
 ):

@@ -15,6 +15,7 @@ from tests.harness import until
 from tests.kafka_admin import Admin
 
 MIRROR = {"notes": {"mirror_notes": True, "event_types": ["thread.created"]}}
+LONG = [pytest.mark.long, pytest.mark.timeout(1_800)]
 TASK = {"endpoint": "mirror:acme"}
 
 
@@ -169,9 +170,7 @@ async def test_a_mirror_that_retention_has_passed_reads_all_notes_again(kafka_ri
         await mirrors(rig, current(library))
 
 
-@pytest.mark.parametrize(
-    ("size", "kills"), [(400, 2), pytest.param(5_000, 8, marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize(("size", "kills"), [(400, 2), pytest.param(5_000, 8, marks=LONG)])
 async def test_notes_end_equal_through_an_expiry_and_kills(kafka_rig, size, kills):
     rig, library, chance = kafka_rig, kafka_rig.account.library, random.Random(8)
     library.fill(size)

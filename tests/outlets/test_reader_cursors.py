@@ -1,5 +1,6 @@
 """Where a reader starts: at first, after a migration, and after its account was erased."""
 
+import asyncio
 import time
 
 import msgspec
@@ -8,8 +9,10 @@ from yarl import URL
 
 from bridge.events import Record
 from bridge.outlets.pull import former_secrets
+from bridge.outlets.pull.cursors import Cursors
 from bridge.store import open_store
 from bridge.store.seam import Partition
+from bridge.store.sqlite.log import SqliteReader
 from bridge.task import ERASED
 from tests.outlets.test_pull_feeds import READERS, TOKENS, get, read, serving
 
@@ -26,6 +29,24 @@ async def test_with_start_earliest_a_first_cursor_begins_with_the_oldest_event(e
         sent = each_rig.account.emit(3)
         await each_rig.published(3)
         assert (await read(gateway, (await get(gateway))["cursor"], 3))[0] == sent
+
+
+async def test_a_first_cursor_knows_its_last_record_even_while_the_follower_lags(rig, monkeypatch):
+    fetch = SqliteReader.read
+
+    async def slowly(reader, wait):
+        chunks = await fetch(reader, wait)
+        await asyncio.sleep(0.3)
+        return chunks
+
+    monkeypatch.setattr(SqliteReader, "read", slowly)
+    async with serving(rig) as gateway:
+        await get(gateway)
+        [sent] = rig.account.emit()
+        await gateway.reads(1, "events_published_total", feed="notes")
+        cursors = Cursors(gateway.gateway.services.store.secret, "all")
+        [anchor] = cursors.place((await get(gateway))["cursor"]).anchors.values()
+    assert sent.encode().endswith(anchor.key)
 
 
 async def test_a_cursor_of_the_former_store_is_exchanged_for_one_that_skips_nothing(rig):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 
 from bridge.concurrency import within
 from bridge.config import Config, ReaderSettings
@@ -10,15 +10,17 @@ from bridge.events import CONTENT_PREFIX, Message, fingerprint
 from bridge.filters import Filter
 from bridge.log.content import ContentIndex
 from bridge.log.follower import Follower, Head, Logged
+from bridge.log.follower.topic import FollowedTopic
 from bridge.metrics import Metrics
 from bridge.outlets.pull.cursors import Cursors, ReaderPosition, mark_of
 from bridge.outlets.pull.former_secrets import FormerSecrets
 from bridge.outlets.pull.paging import Expired, ReaderPage, fill, locate
-from bridge.store.seam import Partition, PositionLost, Store
+from bridge.store.seam import Extent, Partition, PositionLost, Store
 from bridge.task import RenameGuard
 from bridge.topics import OwnTopics
 
 _RECHECK_SECONDS = 0.05
+_FOLLOWER_SECONDS = 5.0  # after which a first cursor begins a little early
 
 
 class Busy(Exception):
@@ -100,16 +102,18 @@ class PullFeed:
         self._wake()
 
     async def first_cursor(self) -> str:
-        if self.reader.start == "earliest":
-            return self._cursors().issue(ReaderPosition(0.0, {}, self._marks))
-        now = time.time()
-        place = ReaderPosition(now, {}, self._marks, caught_up_at=now)
-        for topic in self.topics:
-            heads = self._follower.topic(topic).heads
-            for partition, extent in (await self._all.store.log.extents(topic)).items():
-                head = heads.get(partition)
-                is_at_end = head and head.position == extent.end
-                place.move(partition, extent.end, head.anchor if head and is_at_end else None)
+        now, from_start = time.time(), self.reader.start == "earliest"
+        since = 0.0 if from_start else now
+        place = ReaderPosition(since, {}, self._marks, caught_up_at=since, contents_from=now)
+        for name in self.topics:
+            topic, extents = self._follower.topic(name), await self._all.store.log.extents(name)
+            if not from_start:  # the follower knows the last record, by which a copy is searched
+                await within(_FOLLOWER_SECONDS, _until_followed(topic, extents))
+            for partition, extent in extents.items():
+                if head := None if from_start else topic.heads.get(partition):
+                    place.move(partition, head.position, head.anchor)
+                else:
+                    place.move(partition, extent.first if from_start else extent.end, None)
         return self._cursors().issue(place)
 
     async def poll(self, after: str, wait: float) -> ReaderPage:
@@ -225,3 +229,10 @@ class PullFeed:
     def _wake(self) -> None:
         news, self._news = self._news, asyncio.Event()
         news.set()
+
+
+async def _until_followed(topic: FollowedTopic, extents: Mapping[Partition, Extent]) -> None:
+    await topic.wait_until_known()
+    for partition, extent in extents.items():
+        while not (head := topic.heads.get(partition)) or head.position < extent.end:
+            await topic.moved.wait()
