@@ -49,7 +49,7 @@ def _all_pages(client: Client, account: str | None) -> Json:
 
 def _print(remote: Remote, answer: Json) -> None:
     tasks = sorted(answer["tasks"], key=_urgency)
-    print_table(_HEADINGS, ((_cells(task), _style(task)) for task in tasks))
+    _print_tasks(tasks)
     if (hidden := answer["total"] - len(tasks)) > 0:
         click.echo(f"... and {hidden:,} more, which --all shows.")
     if readers := answer["readers"]:
@@ -60,6 +60,19 @@ def _print(remote: Remote, answer: Json) -> None:
             heading = f"{each['kind']} {each['name']}: {each['condition']['state']}"
             click.echo("\n" + "\n  ".join(map(remote.pasteable, [heading, *lines])))
     click.echo("\n" + "\n".join(_summary(answer)))
+
+
+def _print_tasks(tasks: list[Json]) -> None:
+    """A column that says nothing is left out, so that the table fits a terminal."""
+    rows = [dict(zip(_HEADINGS, _cells(task), strict=True)) for task in tasks]
+    nothing = {"-"}, {"0"}, {"-", "0"}
+    headings = [
+        heading
+        for heading in _HEADINGS
+        if heading not in ("Filtered", "At once") or {row[heading] for row in rows} not in nothing
+    ]
+    cells = ([row[heading] for heading in headings] for row in rows)
+    print_table(headings, zip(cells, map(_style, tasks), strict=True))
 
 
 def _urgency(task: Json) -> tuple[bool, bool, bool]:

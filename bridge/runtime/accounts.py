@@ -2,8 +2,7 @@
 
 from bridge.commands import TaskId
 from bridge.config import Config
-
-MIRROR_PREFIX = "mirror:"
+from bridge.outlets.mirror.settings import PREFIX as MIRROR_PREFIX
 
 
 def account_of(task: TaskId, config: Config) -> str | None:

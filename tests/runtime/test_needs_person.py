@@ -11,6 +11,7 @@ from bridge.task import PAUSED_BY_OPERATOR, RUNNING, Condition
 from tests.cli.test_operating import two_replicas
 from tests.harness import until
 from tests.operating import TOKEN, Operator
+from tests.runtime.test_erasure import put_customer
 
 DOWN = Condition("down", "operator")
 
@@ -97,3 +98,36 @@ async def test_a_replica_that_may_not_read_its_commands_says_so_and_is_not_ready
             assert response.status == 503
         monkeypatch.setattr(SqliteLog, "extents", refuse_commands.__defaults__[0])
         await until(lambda: gateway.gateway.ready)
+
+
+async def test_what_only_a_customer_can_fix_is_a_warning_with_the_accounts_name(rig, receiver):
+    tokens = {name: rig.sim.add_account().add_token() for name in ("ann", "bob")}
+    put_customer(rig, "ann", tokens["ann"], endpoints={"hooks": receiver.endpoint(concurrency=7)})
+    put_customer(rig, "bob", tokens["bob"])
+    (rig.folder / "accounts/cyd.yaml").write_text("token: [")
+    tokens["bob"].block("token_expired")
+    path = rig.write_config(
+        admin_token=TOKEN,
+        api_url=rig.sim.api_url,
+        accounts_dir=str(rig.folder / "accounts"),
+        customer_destinations=["127.0.0.1/32"],
+    )
+    async with rig.process("-c", path) as gateway:
+        operator = Operator(gateway)
+        await until(lambda: tokens["ann"].subscriptions)
+        await operator.in_state("ann:hooks", "running")
+        everyone = await operator.sees("bob", "token_expired")
+        ann, bob = [await operator("status", "--account", name) for name in tokens]
+        cyd = await operator.get("/status", account="cyd")
+        status, typo = await operator.ask("GET", "/status?account=anm")
+    assert (everyone.code, ann.code, bob.code) == (0, 0, 1)
+    assert everyone.out.endswith("\n2 warnings, which only customers can fix.\n")
+    assert ("Nothing needs" in everyone.out, "account cyd: stopped" in everyone.out) == (
+        False,
+        True,
+    )
+    heading, *rows = ann.out.split("\n\n")[0].splitlines()
+    assert sorted(row.split()[1] for row in rows) == ["ann", "ann:hooks"]
+    assert [row[heading.index("At once")] for row in rows if "hooks" in row] == ["7"]
+    assert [fault["name"] for fault in cyd["faults"]] == ["cyd"]
+    assert (status, "did you mean ann" in typo["error"]) == (404, True)

@@ -88,7 +88,7 @@ async def test_readers_that_never_read_hold_little_memory_and_others_are_served(
         cursors = {name: (await poll(name))["cursor"] for name in readers}
         rig.account.emit_raw(b'{"id": "big", "type": "note.created", "x": "%b"}' % (b"x" * 900_000))
         await rig.published(1)
-        expected = await poll("other", after=cursors["other"])
+        (expected,) = (await poll("other", after=cursors["other"], wait=25))["events"]
         process = psutil.Process(gateway.process.pid)
         before = process.memory_info().rss
         request = (
@@ -99,7 +99,7 @@ async def test_readers_that_never_read_hold_little_memory_and_others_are_served(
             for count in range(300):
                 await connect(clients, rig.port, request.encode())
                 if count % 10 == 0:
-                    assert await poll("other", after=cursors["other"]) == expected
+                    assert (await poll("other", after=cursors["other"]))["events"] == [expected]
             assert process.memory_info().rss - before < 80 * 2**20
             connections = len(process.net_connections())
             await until(lambda: len(process.net_connections()) < connections - 4)

@@ -20,9 +20,11 @@ from bridge.runtime.plans import EndpointPlan
 from bridge.store.seam import Entry, Extent, Partition
 from bridge.web.admin.finding import (
     Criteria,
+    EventAtEndpoint,
     account_of_event,
     criteria_for,
     find,
+    find_for_endpoint,
     recent_failures,
     why_no_history,
 )
@@ -48,12 +50,6 @@ class EventsQuery(EventQuery, frozen=True):
     type: Text | None = None
     subject: Text | None = None
     failed: bool = False  # only those with a failed attempt, at `endpoint` if that is given
-
-
-class Resend(Ask, frozen=True):
-    endpoint: Name
-    feed: Name | None = None
-    since: Moment = 0.0
 
 
 class EventView(msgspec.Struct, frozen=True):
@@ -143,9 +139,8 @@ def _endpoints_for(
     return sorted(plans, key=lambda each: feed not in (each[1].endpoint.feeds or [feed]))
 
 
-async def resend(request: AdminRequest, ask: Resend) -> Receipt:
-    criteria = criteria_for(request, ask.endpoint, ask.feed)
-    message, partition, offset = await find(request, request.path["id"], criteria, ask.since)
+async def resend(request: AdminRequest, ask: EventAtEndpoint) -> Receipt:
+    message, partition, offset = await find_for_endpoint(request, ask)
     action = commands.Resend(*partition, offset, message.id)
     return await request.operations.command(TaskId("endpoint", ask.endpoint), action)
 

@@ -14,12 +14,18 @@ from bridge.log.history import record_of
 from bridge.log.search import Search, spans_since
 from bridge.runtime.operations import Conflict, NotFound
 from bridge.store.seam import Entry, Partition
-from bridge.web.admin.route import AdminRequest
+from bridge.web.admin.route import AdminRequest, Ask, Moment, Name
 
 FIND_SECONDS = 60.0
 FAILURES_SECONDS = 5.0
 FAILURE_RECORDS = 5_000  # each has up to 20 attempts
 _FIRST_STRETCH = 4_096  # each fetch brings about as many, wanted or not
+
+
+class EventAtEndpoint(Ask, frozen=True):
+    endpoint: Name
+    feed: Name | None = None
+    since: Moment = 0.0
 
 
 class Criteria(NamedTuple):
@@ -110,6 +116,11 @@ async def find(
         why = "Older ones were not searched." if since else "The log holds no older ones."
     taken = " that this endpoint takes" if criteria.takes else ""
     raise NotFound(f"No event with that ID{taken} {period}. {why}")
+
+
+async def find_for_endpoint(request: AdminRequest, ask: EventAtEndpoint) -> LoggedEvent:
+    criteria = criteria_for(request, ask.endpoint, ask.feed)
+    return await find(request, request.path["id"], criteria, ask.since)
 
 
 async def recent_failures(

@@ -9,8 +9,8 @@ from bridge.outlets.webhook.inspection import RebuiltRequest, rebuilt_request, s
 from bridge.outlets.webhook.settings import WebhookSettings
 from bridge.runtime.operations import Conflict, Receipt
 from bridge.task import Blocked
-from bridge.web.admin.finding import criteria_for, find
-from bridge.web.admin.route import AdminRequest, Ask, Moment, Name, Route, Text
+from bridge.web.admin.finding import EventAtEndpoint, find_for_endpoint
+from bridge.web.admin.route import AdminRequest, Ask, Route, Text
 
 
 class Test(Ask, frozen=True):
@@ -26,12 +26,6 @@ class TestAnswer(msgspec.Struct, frozen=True):
 class TestReceipt(Receipt, frozen=True):
     request: RebuiltRequest | None  # None if the template could make none
     answer: TestAnswer
-
-
-class RequestQuery(Ask, frozen=True):
-    endpoint: Name
-    feed: Name | None = None
-    since: Moment = 0.0
 
 
 class Rebuilt(msgspec.Struct, frozen=True):
@@ -68,12 +62,11 @@ async def test(request: AdminRequest, ask: Test) -> TestReceipt:
     return TestReceipt(receipt.id, receipt.outcome, trial.request, shown)
 
 
-async def rebuild(request: AdminRequest, ask: RequestQuery) -> Rebuilt:
+async def rebuild(request: AdminRequest, ask: EventAtEndpoint) -> Rebuilt:
     if not request.sees_contents:
         raise web.HTTPForbidden(text="a viewer is not shown requests: they hold the event's body")
     endpoint = _webhook(request, ask.endpoint)
-    criteria = criteria_for(request, ask.endpoint, ask.feed)
-    found = await find(request, request.path["id"], criteria, ask.since)
+    found = await find_for_endpoint(request, ask)
     try:
         rebuilt = rebuilt_request(endpoint, found.message)
     except ValueError as error:
