@@ -35,6 +35,7 @@ GAUGES = {
     "bridge_endpoint_refreshing": "1 while the mirror reads all notes again.",
     "bridge_needs_person": "1 for each thing that status shows as needing a person.",
     "bridge_feed_last_gap_age_seconds": "Time since the feed last announced a gap.",
+    "bridge_endpoint_last_gap_age_seconds": "Time since the endpoint last announced a gap.",
     "bridge_log_fault": "1 while a topic is held back or cannot be read.",
     "bridge_budget_bytes": "Bytes of the replica's memory budget that are in use.",
 }
