@@ -20,8 +20,9 @@ export function pager({ data: { total }, query: { offset, limit }, isCurrent }, 
   const lastPage = Math.max(0, Math.ceil(total / limit) - 1) * limit;
   if (isCurrent && offset && offset >= total) location.replace(hrefWith({ offset: lastPage }));
   if (total <= limit && !offset) return null;
+  const range = `${number(Math.min(offset + 1, total))}–${number(Math.min(offset + limit, total))}`;
   return footer(
-    muted(`${number(Math.min(offset + 1, total))}–${number(Math.min(offset + limit, total))} of ${number(total)}`),
+    muted(isCurrent ? `${range} of ${number(total)}` : "Loading…"),
     row(
       turn("Previous", offset > 0, { offset: Math.max(0, offset - limit) }),
       turn("Next", offset + limit < total, { offset: offset + limit })));
