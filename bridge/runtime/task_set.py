@@ -82,8 +82,9 @@ class TaskSet:
         async with asyncio.TaskGroup() as stopping:
             async for task in _paced(outdated):
                 stopping.create_task(self._workers[task][1].stop(), name=f"stop {task}")
-        for task in outdated:
-            del self._workers[task]
+        homes = {self._workers.pop(task)[0].home for task in outdated}
+        if left := {task for task in outdated if task not in plans}:  # a successor starts afresh
+            self._common.drop(left | homes.difference(plan.home for plan in plans.values()))
         if outdated:
             await self._writer.flush()  # a task must not act on state that is only queued
         async for task in _paced([task for task in plans if task not in self._workers]):

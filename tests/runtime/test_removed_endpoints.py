@@ -67,3 +67,17 @@ async def test_a_backlog_is_never_handed_to_a_customers_endpoint(rig, receiver):
             "POST", "/endpoints/old/move", json={"to": "zed:hooks"}
         )
     assert (status, "account zed's" in answer["error"]) == (409, True)
+
+
+async def test_a_later_endpoint_of_the_same_name_has_its_own_attempts_and_counters(rig, receiver):
+    settings = {"admin_token": TOKEN, "endpoints": {"hook": receiver.endpoint()}}
+    async with rig.running(**settings) as gateway:
+        await receiver.has(rig.account.emit(3))
+        gateway.gateway.configure(rig.config(admin_token=TOKEN))
+        await gateway.reads(None, "endpoint_state", endpoint="hook")
+        gateway.gateway.configure(rig.config(**settings))
+        await receiver.has(sent := rig.account.emit())
+        await gateway.reads(1, "webhook_deliveries_total", endpoint="hook")
+        await Operator(gateway).task(
+            "hook", lambda task: [each["event_id"] for each in task["attempts"]] == sent
+        )
