@@ -141,7 +141,10 @@ async def test_each_receiver_gets_exactly_its_own_events(each_rig, receivers, co
 
     for customer, owed in last.items():
         arrivals = customer.receiver.arrivals
-        assert owed <= {arrival.id for arrival in arrivals} <= set(customer.sent), customer.name
+        # A feed whose start a rebalance interrupts announces a gap, and takes a snapshot.
+        received = {arrival.id for arrival in arrivals if not arrival.type.startswith("bridge.")}
+        assert owed <= received <= set(customer.sent), customer.name
+        assert {arrival.headers["ce-source"] for arrival in arrivals} == {f"/feeds/{customer.name}"}
         assert {arrival.headers["ce-account"] for arrival in arrivals} == {customer.name}
         assert len(customer.token.subscriptions) == 1
 
