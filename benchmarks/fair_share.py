@@ -30,7 +30,6 @@ from bridge.simulator import Account, Simulator, Token
 from dev.kafka import free_ports
 
 SECRET = "whsec_" + "c2VjcmV0" * 5
-PAGE = 1_000
 
 
 class Quiet:
@@ -82,7 +81,7 @@ async def compare(folder: Path, options: argparse.Namespace) -> None:
     listen, instant = free_ports(2)
     (accounts := folder / "accounts").mkdir()
     async with AsyncExitStack() as stack:
-        sim = await stack.enter_async_context(Simulator(page_size=PAGE))
+        sim = await stack.enter_async_context(Simulator(page_size=options.page_size))
 
         def add(name: str, token: Token, url: str, endpoints: int = 1) -> None:
             hooks = {f"hooks-{n}": {"url": url, "secret": SECRET} for n in range(endpoints)}
@@ -114,7 +113,8 @@ async def compare(folder: Path, options: argparse.Namespace) -> None:
         )
         await quiet.measure(3)
 
-        backlog = int(1.7 * PAGE * options.seconds)  # what a token's limit lets it read meanwhile
+        # What a token's limit lets it read meanwhile.
+        backlog = int(1.7 * options.page_size * options.seconds)
         for phase, loud in ("calm", None), ("flood", flooding), ("hanging receivers", hanging):
             if loud:
                 loud.account.emit(backlog)
@@ -131,6 +131,7 @@ def main() -> None:
     parser.add_argument("--customers", type=int, default=200)
     parser.add_argument("--rate", type=float, default=50, help="events a second, of all the quiet")
     parser.add_argument("--seconds", type=float, default=15, help="for each phase")
+    parser.add_argument("--page-size", type=int, default=100, help="events in a page of backlog")
     with TemporaryDirectory() as folder:
         asyncio.run(compare(Path(folder), parser.parse_args()))
 
