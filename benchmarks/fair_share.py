@@ -3,7 +3,8 @@
     python -m benchmarks.fair_share [--kafka HOST:PORT]
 
 Quiet customers get events at a steady rate. Their time from announcement to webhook is measured in
-calm, and then while one more customer reads a backlog as fast as its limits allow.
+calm, and then while one more customer reads a backlog as fast as its limits allow. Last comes
+the time that a new file, and its removal, take to have their effect.
 """
 
 import argparse
@@ -58,6 +59,10 @@ class Quiet:
         return self._latencies
 
 
+def _is_polled(token: Token) -> bool:
+    return any(subscription.waiting for subscription in token.subscriptions)
+
+
 async def hang(request: web.Request) -> web.Response:
     return await asyncio.Future[web.Response]()
 
@@ -108,9 +113,7 @@ async def compare(folder: Path, options: argparse.Namespace) -> None:
         (path := folder / "bridge.yaml").write_text(yaml.safe_dump(main))
         await stack.enter_async_context(running("receive", "--listen", f"127.0.0.1:{instant}"))
         gateway = psutil.Process(await stack.enter_async_context(running("run", "-c", str(path))))
-        await sim.until(
-            lambda: all(t.subscriptions and t.subscriptions[0].waiting for t in tokens), 60
-        )
+        await sim.until(lambda: all(map(_is_polled, tokens)), 180)
         await quiet.measure(3)
 
         # What a token's limit lets it read meanwhile.
@@ -123,6 +126,16 @@ async def compare(folder: Path, options: argparse.Namespace) -> None:
                 f"{phase:<18} p50 {cuts[49] * 1e3:6.1f} ms   p99 {cuts[98] * 1e3:6.1f} ms   "
                 f"{gateway.memory_info().rss / 2**20:4.0f} MiB   {gateway.num_fds()} descriptors"
             )
+
+        newcomer, began = sim.add_account().add_token(), time.monotonic()
+        add("newcomer", newcomer, url)
+        await sim.until(lambda: _is_polled(newcomer), 60)
+        joined = time.monotonic()
+        (accounts / "newcomer.yaml").unlink()
+        await sim.until(lambda: not _is_polled(newcomer), 60)
+        print(
+            f"a customer joins in {joined - began:.1f} s, leaves in {time.monotonic() - joined:.1f} s"
+        )
 
 
 def main() -> None:

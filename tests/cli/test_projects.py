@@ -132,6 +132,26 @@ async def test_adding_kafka_does_not_skip_events_unless_asked_to(kafka_rig):
         assert ids(await rig.published(1)) == sent
 
 
+async def test_the_advised_migration_carries_a_default_store_to_kafka(kafka_rig):
+    rig, path = kafka_rig, write(kafka_rig, "bridge.yaml")
+    with_kafka = path.read_text()
+    path.write_text(
+        yaml.safe_dump({k: v for k, v in yaml.safe_load(with_kafka).items() if k != "kafka"})
+    )
+    async with rig.process("-c", path) as gateway:
+        await polling(rig.token)
+        assert await gateway.end() == 0
+    meanwhile = rig.account.emit(7)
+    path.write_text(with_kafka)
+    _, output = await command("check", "-c", path)
+    code, output = await command(
+        *re.search(r"`threadpage-bridge (migrate .*?)`", output)[1].split()
+    )
+    assert code == 0, output
+    async with rig.process("-c", path):
+        assert ids(await rig.published(7)) == meanwhile
+
+
 async def test_tail_needs_no_token_to_find_the_only_store(rig):
     async with rig.process(
         "--api-url", rig.sim.api_url, env={"THREADPAGE_TOKEN": rig.token.secret}
