@@ -133,9 +133,7 @@ async def compare(folder: Path, options: argparse.Namespace) -> None:
         joined = time.monotonic()
         (accounts / "newcomer.yaml").unlink()
         await sim.until(lambda: not _is_polled(newcomer), 60)
-        print(
-            f"a customer joins in {joined - began:.1f} s, leaves in {time.monotonic() - joined:.1f} s"
-        )
+        print(f"joins in {joined - began:.1f} s, leaves in {time.monotonic() - joined:.1f} s")
 
 
 def main() -> None:

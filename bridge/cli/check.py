@@ -24,10 +24,7 @@ def check(source: Source, offline: bool, account: str | None) -> None:
 
     Changes nothing, and can run beside a gateway.
     """
-    import asyncio
-
     from bridge.cli.checkup import Checkup
-    from bridge.cli.default_store import locate
     from bridge.config.accounts_dir import AccountsDir
 
     main = source.load_main(secrets=not offline)
@@ -42,6 +39,10 @@ def check(source: Source, offline: bool, account: str | None) -> None:
         checkup.examine_files()
         _say("skipped", "secrets, the store, routes and tokens, because of --offline")
     else:
+        import asyncio
+
+        from bridge.cli.default_store import locate
+
         source, config, notice = locate(source, checkup.accounts_dir.config)
         if notice:
             _say("warning", notice)
