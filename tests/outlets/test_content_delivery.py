@@ -6,7 +6,10 @@ import random
 import signal
 
 import pytest
+from aiohttp import web
 
+from bridge.commands import TaskId
+from bridge.runtime.operations import Operations
 from tests.harness import until
 from tests.outlets.test_mirror import LONG, MIRROR, current
 from tests.outlets.test_mirror_contents import contents
@@ -117,6 +120,35 @@ async def test_text_that_only_waits_for_compaction_is_sent_to_nobody(kafka_rig, 
         await until(lambda: len({each.subject for each in receiver.accepted}) == 2)
     assert apply({}, page["events"]) == current(library)
     assert "Simulated" not in f"{page['events']} {receiver.arrivals}"
+
+
+async def test_a_dead_letter_holds_no_text_and_is_sent_as_removed_once_its_note_is(rig, receiver):
+    library, task = rig.account.library, TaskId("endpoint", "e")
+    library.fill(1)
+    [note] = library.notes.values()
+
+    def answer(arrival):
+        is_rejected = arrival.subject == note.id and arrival.type == "bridge.content.updated"
+        return web.Response(status=400, body=arrival.body) if is_rejected else 200
+
+    def has_died():
+        library.add_note(note.thread, "Passes")  # which shows that the receiver is up
+        return gateway.metric("endpoint_dead_letters", endpoint="e")
+
+    receiver.answer = answer
+    async with rig.running(MIRROR, endpoints={"e": receiver.endpoint(**CONTENT)}) as gateway:
+        await until(has_died)
+        for topic in "state", "dead-letters", "status", "history":
+            assert "Simulated" not in repr(await rig.records(topic)), topic
+        library.trash(note)
+        await contents(rig, current(library))
+        letters = gateway.gateway.services.letters.oldest(str(task), 1)
+        await Operations(gateway.gateway, 30).replay_letters(task, letters)
+        rejected = next(each.id for each in receiver.arrivals if each.subject == note.id)
+        await receiver.has([rejected])
+    assert {each.type for each in receiver.accepted if each.id == rejected} == {
+        "bridge.content.removed"
+    }
 
 
 async def test_a_reader_behind_the_removals_gets_410_and_then_every_note(rig, monkeypatch):
