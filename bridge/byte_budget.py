@@ -19,7 +19,7 @@ LENDABLE_BYTES = 48 * 2**20
 SMALL_LOAN_BYTES = 64 * 2**10  # the last eighth is kept for these, so quiet endpoints never wait
 RECALL_SECONDS = 1.0
 PARKED_BYTES = 64 * 2**20  # of all endpoints' events that wait for a retry. These are stored state
-MOST_REQUESTS = 384  # at once, before `concurrency: auto` gives an endpoint no more than one
+MOST_REQUESTS = 256  # at once, before `concurrency: auto` gives an endpoint no more than one
 
 
 class ByteBudget:

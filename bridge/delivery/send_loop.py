@@ -83,13 +83,13 @@ class SendLoop:
     async def _deliver(self, delivery: Delivery | None) -> None:
         """It goes on with the next one, which costs less than a task for each."""
         queue, send, settled, clock = self._queue, self._sender.send, self._settled, time.time
-        sent_at = clock()
+        is_owner, sent_at = self._is_owner, clock()
         while delivery:
             answer = await send(delivery.message)
             self.settled_at = now = clock()
             queue.settle(delivery, answer, sent_at, now)
             settled(delivery, answer, now - sent_at, now)
-            delivery, sent_at = queue.take(now) if self._may_send() else None, now
+            delivery, sent_at = queue.take(now) if not self._stopped and is_owner() else None, now
             if queue.in_flight < queue.limit.value:
                 self.start_requests()
 

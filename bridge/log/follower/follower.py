@@ -11,9 +11,9 @@ from bridge.backoff import Backoff
 from bridge.byte_budget import ByteBudget
 from bridge.concurrency import race, within
 from bridge.log.follower.recent import RecentStretches
-from bridge.log.follower.stretch import Anchor, Stretch, decoder_of
+from bridge.log.follower.stretch import Anchor, Stretch, chunk_decoder_of, last_anchor
 from bridge.log.follower.subscription import Subscription, Take
-from bridge.log.follower.topic import FollowedTopic, Head, LogFault, last_anchor
+from bridge.log.follower.topic import FollowedTopic, Head, LogFault
 from bridge.store.seam import (
     Chunk,
     Extent,
@@ -87,7 +87,9 @@ class Follower:
     def topic(self, name: str) -> FollowedTopic:
         if name not in self._topics:
             own = self._own_topics
-            topic = FollowedTopic(name, decoder_of(name, own), compacted=name in own.compacted)
+            topic = FollowedTopic(
+                name, chunk_decoder_of(name, own), compacted=name in own.compacted
+            )
             self._topics[name] = topic
             if self._group:
                 self._group.create_task(self._keep_looking(topic), name=f"look at {name}")

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple
@@ -16,9 +17,11 @@ from bridge.store.seam import Chunk, Entry, Partition
 from bridge.topics import OwnTopics
 
 Logged = tuple[int, Message]  # with its offset
-Decode = Callable[[Entry], Message | None]
+Decode = Callable[[Sequence[Entry]], list[Logged]]
 
 MESSAGE_BYTES = 600  # of the objects around a body
+
+_USUAL_HEADERS = ("ce_type", "ce_source", "ce_account", "ce_sequence", "ce_subject")
 
 offset_of = itemgetter(0)
 
@@ -43,12 +46,12 @@ class Predecessor(NamedTuple):
 class Stretch:
     """All events from the offset `start` up to `end`."""
 
-    __slots__ = ("_by_feed", "_keys", "_times", "end", "events", "predecessors", "size", "start")
+    __slots__ = ("_by_feed", "_keys", "_last", "end", "events", "predecessors", "size", "start")
 
     def __init__(self, start: int, chunk: Chunk, decode: Decode) -> None:
-        entries = chunk.entries
+        entries = list(chunk.entries)
         self.start, self.end = start, chunk.position
-        self.events = [(each.offset, message) for each in entries if (message := decode(each))]
+        self.events = decode(entries)
         self.size = sum([len(each.value or b"") for each in entries]) + MESSAGE_BYTES * len(entries)
         self.predecessors = [
             predecessor
@@ -58,7 +61,7 @@ class Stretch:
             and (predecessor := _predecessor(each))
         ]
         self._keys = {each.offset: each.key for each in entries}  # of others' records too
-        self._times = [each.time for each in entries]
+        self._last = last_anchor(entries)
         self._by_feed: dict[str, list[Logged]] | None = None
 
     def extend(self, following: "Stretch") -> None:
@@ -67,7 +70,7 @@ class Stretch:
         self.size += following.size
         self.predecessors += following.predecessors
         self._keys |= following._keys
-        self._times += following._times
+        self._last = following._last or self._last
         if self._by_feed is not None:
             _group(following.events, self._by_feed)
 
@@ -98,17 +101,61 @@ class Stretch:
         return Anchor(offset, self._keys[offset], message.time)
 
     def last_anchor(self) -> Anchor | None:
-        if not self._keys:
-            return None
-        return Anchor(*next(reversed(self._keys.items())), self._times[-1])
+        return self._last
 
 
-def decoder_of(topic: str, own: OwnTopics) -> Decode:
+def last_anchor(entries: Sequence[Entry]) -> Anchor | None:
+    return Anchor(entries[-1].offset, entries[-1].key, entries[-1].time) if entries else None
+
+
+def decoder_of(topic: str, own: OwnTopics) -> Callable[[Entry], Message | None]:
     return message_of if topic == own.content else _decode_event
+
+
+def chunk_decoder_of(topic: str, own: OwnTopics) -> Decode:
+    return partial(_decode_each, message_of) if topic == own.content else _decode_events
 
 
 def _decode_event(entry: Entry) -> Message | None:
     return to_message(entry.key, entry.value, entry.headers, entry.time)
+
+
+def _decode_each(
+    decode: Callable[[Entry], Message | None], entries: Sequence[Entry]
+) -> list[Logged]:
+    return [(each.offset, message) for each in entries if (message := decode(each))]
+
+
+def _decode_events(entries: Sequence[Entry]) -> list[Logged]:
+    """Most records differ from the one before only in their ID, sequence and subject."""
+    events: list[Logged] = []
+    like: Message | None = None
+    shared: object = None
+    for entry in entries:
+        try:
+            _, _, type_, source, (fifth, sequence), _, account, (last, subject) = entry.headers
+            its = type_, source, account, fifth, last
+            if like and its == shared and entry.value and subject and sequence.isdigit():
+                message = Message(
+                    entry.key.decode(),
+                    like.type,
+                    like.source,
+                    subject.decode(),
+                    sequence.decode(),
+                    entry.time,
+                    entry.value,
+                    None,
+                    like.account,
+                )
+                events.append((entry.offset, message))
+                continue
+            is_usual = (type_[0], source[0], account[0], fifth, last) == _USUAL_HEADERS
+            shared = its if is_usual else None
+        except ValueError:  # other headers, or no UTF-8
+            shared = None
+        if like := _decode_event(entry):
+            events.append((entry.offset, like))
+    return events
 
 
 def origin_of(message: Message) -> str:

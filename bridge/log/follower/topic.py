@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from bridge.log.follower.stretch import Anchor, Decode, Stretch
+from bridge.log.follower.stretch import Anchor, Decode, Stretch, last_anchor
 from bridge.store.seam import Chunk, Entry, Extent, Partition, Refused, StoreError, Unavailable
 
 if TYPE_CHECKING:
@@ -147,10 +147,6 @@ class FollowedTopic:
         for (partition, offset), since in self._open_transactions.items():
             if now - since >= HELD_BACK_SECONDS:
                 yield _held_back(partition, offset)
-
-
-def last_anchor(entries: Sequence[Entry]) -> Anchor | None:
-    return Anchor(entries[-1].offset, entries[-1].key, entries[-1].time) if entries else None
 
 
 def _held_back(partition: Partition, offset: int) -> LogFault:

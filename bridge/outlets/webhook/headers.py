@@ -12,7 +12,6 @@ from bridge.outlets.webhook.signing import Signer
 
 # What the CloudEvents HTTP binding has percent-encoded: all but visible ASCII, and " and %.
 _UNSAFE = re.compile(r"[^!#$&-~]+")
-_is_safe = re.compile(r"[!#$&-~]*").fullmatch
 
 
 class Headers:
@@ -25,7 +24,8 @@ class Headers:
 
     def lines(self, message: Message, body: bytes) -> str:
         event_id, subject, sequence = message.id, message.subject or "", message.sequence or ""
-        if not _is_safe(f"{event_id}{subject}{sequence}"):
+        text = f"{event_id}{subject}{sequence}"  # these tests take a third of the pattern's time
+        if not (text.isascii() and text.isprintable()) or " " in text or '"' in text or "%" in text:
             event_id, subject, sequence = map(_encoded, (event_id, subject, sequence))
         timestamp = int(time.time())
         lines = (

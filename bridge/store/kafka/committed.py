@@ -1,19 +1,19 @@
 """Picks the committed records out of a fetch, with aiokafka's decoder of batches."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from operator import itemgetter
+from itertools import chain, islice
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from aiokafka import errors
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
+from msgspec.structs import replace
 
-from bridge.events import Headers
 from bridge.store.seam import Chunk, Entry, Partition, Unavailable
 
 _UNPACKED_BYTES = 2**20  # past this, the rest is fetched again: it may have been compressed
-_value_of = itemgetter(1)
+_headers_of, _value_of = attrgetter("headers"), itemgetter(1)
 
 
 class _Entries(Sequence[Entry]):
@@ -47,13 +47,13 @@ class _Entries(Sequence[Entry]):
         if self._batches:
             batches, self._batches = self._batches, []
             try:
-                self._entries += [
+                entries = [
                     Entry(
                         each.offset,
                         each.timestamp / 1000,
                         each.key or b"",
                         each.value,
-                        _headers(each),
+                        each.headers,
                     )
                     for batch in batches
                     for each in batch
@@ -61,6 +61,7 @@ class _Entries(Sequence[Entry]):
                 ]
             except (errors.KafkaError, ValueError) as error:
                 raise Unavailable(f"a record cannot be read ({error})") from error
+            self._entries += entries if _are_whole(entries) else map(_without_nulls, entries)
         return self._entries
 
 
@@ -103,8 +104,10 @@ def _is_abort_marker(batch: Any) -> bool:
     return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
 
 
-def _headers(record: Any) -> Headers:
-    headers: Headers = record.headers
-    if all(map(_value_of, headers)):
-        return headers
-    return [(name, value or b"") for name, value in headers]  # another writer's may be null
+def _are_whole(entries: Sequence[Entry]) -> bool:
+    return all(map(_value_of, chain.from_iterable(map(_headers_of, entries))))
+
+
+def _without_nulls(entry: Entry) -> Entry:
+    """Another writer's header may have no value."""
+    return replace(entry, headers=[(name, value or b"") for name, value in entry.headers])
