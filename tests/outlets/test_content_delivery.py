@@ -203,3 +203,11 @@ async def test_five_endpoints_share_one_read_of_each_note_and_end_equal_through_
             assert await gateway.end(signal.SIGKILL) == -signal.SIGKILL
     async with rig.process("-c", path):
         await become_equal()
+
+
+async def test_an_agent_request_holds_the_notes_text(rig, agents):
+    rig.account.library.fill(1)
+    body, types = "Read {data.note.markdown}", ["bridge.content.updated"]
+    async with rig.running(MIRROR, endpoints={"a": agents.endpoint(body=body, event_types=types)}):
+        [request] = await until(lambda: list(agents.requests.values()))
+    assert request.body == "Read # Note 0\n\nSimulated text."

@@ -15,7 +15,7 @@ import orjson
 from yarl import URL
 
 from bridge.delivery.kind import Answer, EndpointKind, Sender
-from bridge.events import OWN_PREFIX, Message, fingerprint
+from bridge.events import GAP, Message, fingerprint
 from bridge.outlets.agent.api import AgentApi, CallFailed
 from bridge.outlets.agent.following import Following, Waits
 from bridge.outlets.agent.outbox import open_outbox
@@ -86,7 +86,7 @@ class AgentKind(EndpointKind):
         return {"followed_requests": self._following.count if self._following else 0}
 
     async def send(self, message: Message) -> Answer:
-        if message.type.startswith(OWN_PREFIX):  # its own gap, which no filter sees
+        if message.type == GAP:  # its own gap, which no filter sees
             return Answer("delivered", was_sent=False)
         if self._following and self._following.count >= MOST_FOLLOWED:
             return Answer("unavailable", 429, f"{MOST_FOLLOWED:,} requests are still open", 10)
