@@ -15,7 +15,7 @@ import click
 
 from benchmarks.bench import Bench
 from benchmarks.fleet.scene import SETTLE_SECONDS, Fleet, open_fleet
-from benchmarks.fleet.traffic import SECONDS, warm_gateway
+from benchmarks.fleet.traffic import LIMIT_MIB, SECONDS, warm_gateway
 from benchmarks.report import GATEWAY, Figure, Sample, at_most, percentile
 from dev import stage
 from dev.audit import committed
@@ -32,7 +32,7 @@ def behind(bench: Bench) -> Iterator[Sample]:
         Figure(f"Others' p99 while an endpoint {how}", "ms", at_most(2, ALL_CURRENT))
         for how in (f"is down, {owed:,} events behind", "catches up on them")
     )
-    memory = Figure("Memory with that endpoint", "MiB", at_most(200))
+    memory = Figure("Memory with that endpoint", "MiB", at_most(LIMIT_MIB))
     with open_fleet(bench, 500) as fleet, stage.receiver(bench.new_folder()) as receiver:
         others = fleet.add("customer", 500)
         [late] = fleet.add("late", 1, endpoints=False)
