@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shlex
+import time
 from contextlib import suppress
 
 import aiohttp
@@ -22,7 +23,7 @@ from tests.harness import until
 
 GUIDE = (CHART.parent / "docs/kubernetes.md").read_text()
 NAME = "threadpage-bridge"
-TRIES = 15  # each starts Python, which takes long enough to be the wait
+PATIENCE_SECONDS = 40
 NEEDS_A_NODE = re.compile(r"kubectl (rollout status|exec|port-forward) .*")
 
 
@@ -81,7 +82,8 @@ class Reader:
     async def retries(self, step, until_it_prints, blocks=slice(1)):
         """For a step that works once the gateway has caught up."""
 
-        for _ in range(TRIES):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
             with suppress(AssertionError):
                 if until_it_prints in await self.follows(step, blocks=blocks):
                     return

@@ -7,12 +7,15 @@ from contextlib import suppress
 
 def project(folder, files):
     """Writes a volume as the kubelet does: links into a folder that one rename replaces."""
+    current = folder / "..data"
+    if current.exists() and files == {each.name: each.read_text() for each in current.iterdir()}:
+        return
     version = folder / f"..{len(list(folder.glob('..*')))}"
     version.mkdir(parents=True)
     for name, text in files.items():
         (version / name).write_text(text)
     (folder / "..next").symlink_to(version.name)
-    (folder / "..next").replace(folder / "..data")
+    (folder / "..next").replace(current)
     for name in files:
         with suppress(FileExistsError):
             (folder / name).symlink_to(f"..data/{name}")
