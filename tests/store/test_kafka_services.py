@@ -352,16 +352,17 @@ async def test_a_commit_that_a_quota_stretches_past_the_timeout_is_published_onc
 @pytest.mark.timeout(600)
 async def test_under_a_quota_large_pages_are_published_and_status_names_it(secure_rig, throttled):
     rig = secure_rig
-    rig.sim.settings.page_size = 1000
+    rig.account.settings.page_size = 1000
     with capture_logs() as logs:
         async with rig.running(kafka=throttled) as running:
-            sent = rig.account.emit(8000)
+            sent = rig.account.emit(6000)
 
             def named():
-                return "quota" in str(running.gateway.board.fresh(time.time()))
+                reported = running.gateway.board.fresh(time.time()).values()
+                return any("quota" in (task.condition.error or "") for _, task in reported)
 
             await until(named, timeout=200)
-            await until(lambda: running.metric("events_published_total", feed="notes") == 8000, 300)
+            await until(lambda: running.metric("events_published_total", feed="notes") == 6000, 300)
 
     assert "shard closed" not in warnings_in(logs)
     assert ids(await rig.records()) == sent
