@@ -1,8 +1,8 @@
 """A page of a pull feed. Each event keeps its exact bytes, and no one event can fail the page.
 
 A usual page is decoded twice as a whole: once into slices, once into the fields that the gateway
-acts on. A page with an odd event is read one event at a time. Either way, memory is a small
-multiple of the page's size, whatever the page holds.
+acts on. Odd events are read one at a time. Either way, memory is a small multiple of the page's
+size, whatever the page holds.
 """
 
 import re
@@ -45,8 +45,8 @@ def parse_page(body: bytes) -> Page:
     _refuse_endless_list(body)
     try:
         envelope = _read_envelope(body)
-        if (usual := _usual_events(body, envelope.events)) is not None:
-            return Page(usual, (), envelope.cursor, envelope.has_more, len(body))
+        if usual := _mostly_usual(body, envelope.events):
+            return Page(*usual, envelope.cursor, envelope.has_more, len(body))
         read = [_event(text := bytes(raw), text) for raw in envelope.events]
     except (msgspec.DecodeError, RecursionError):
         tamed = _tamed(body)
@@ -97,16 +97,41 @@ class _UsualPage(msgspec.Struct):
 
 
 _read_usual_page = msgspec.json.Decoder(_UsualPage).decode
+_read_usual_event = msgspec.json.Decoder(_UsualEvent).decode
+_ODD = _UsualEvent("", "")
 
 
-def _usual_events(page: bytes, bodies: Sequence[Raw]) -> Events | None:
-    """None if any event is odd."""
+def _mostly_usual(page: bytes, bodies: Sequence[Raw]) -> tuple[Events, list[Unusable]] | None:
+    """Events with a field of another shape are read one at a time, and the rest as a whole."""
+    try:
+        heads, odd = _read_usual_page(page).events, []
+    except msgspec.ValidationError:
+        heads = list(map(_usual_head, bodies))
+        odd = [at for at, head in enumerate(heads) if head is _ODD]
+    if (events := _columns(page, bodies, heads)) is None:
+        return None
+    unusable = []
+    for at in odd:
+        event = _event(text := bytes(bodies[at]), text)
+        if isinstance(event, Unusable):
+            unusable.append(event)  # its ID stays empty
+        else:
+            events.ids[at], events.types[at] = event.id, event.type
+            events.subjects[at] = event.subject or b""
+    return events.where(events.ids) if unusable else events, unusable
+
+
+def _usual_head(body: Raw) -> _UsualEvent:
+    try:
+        return _read_usual_event(body)
+    except msgspec.ValidationError:
+        return _ODD
+
+
+def _columns(page: bytes, bodies: Sequence[Raw], heads: Sequence[_UsualEvent]) -> Events | None:
+    """None if a field is not printable, or an event nests too deeply."""
     if not bodies:
         return Events([], [], [], [])
-    try:
-        heads = _read_usual_page(page).events
-    except msgspec.ValidationError:
-        return None
     fields = [head.id for head in heads]
     fields += [head.type for head in heads]
     fields += [(head.data.note or head.data.thread).id for head in heads]

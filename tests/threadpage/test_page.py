@@ -101,7 +101,8 @@ usual = st.fixed_dictionaries(
 @given(st.lists(usual, max_size=3), st.booleans())
 def test_a_page_read_as_a_whole_gives_what_it_gives_beside_an_odd_event(events, escaped):
     bodies = [json.dumps(event, ensure_ascii=escaped).encode() for event in events]
-    assert events_of(*bodies) == events_of(*bodies, b"7")[:-1]
+    for odd in b"7", b'{"id": "\\n", "type": "t"}':  # the second has all read one at a time
+        assert events_of(*bodies) == events_of(*bodies, odd)[:-1]
 
 
 @pytest.mark.parametrize("nest", [b"[%b]", b'{"":%b}'])
