@@ -2,20 +2,17 @@
 
 import asyncio
 import itertools
-import os
-import re
 import signal
-import sys
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import aiohttp
 import pytest
 import yaml
 
-from dev.kafka import free_ports
 from tests.cli.test_projects import command
 from tests.harness import free_port, until
+from tests.terminals import following
 
 ROOT = Path(__file__).parents[1]
 ADMIN_TOKEN = "an-admin-token-for-tests"
@@ -150,47 +147,14 @@ async def test_each_receiver_gets_exactly_its_own_events(each_rig, receivers, co
 
 
 async def test_the_guide_works_as_written(tmp_path):
-    guide = (ROOT / "docs/customers.md").read_text()
-    for port, free in zip(("8080", "8090", "8091"), free_ports(3), strict=True):
-        guide = guide.replace(f":{port}", f":{free}")
-    steps = re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)
-    (programs := tmp_path / "bin").mkdir()
-    (program := programs / "threadpage-bridge").write_text(
-        f'#!/bin/sh\nexec "{sys.executable}" -m bridge "$@"\n'
-    )
-    program.chmod(0o755)
-    env = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
-
-    def shown(step):
-        return (tmp_path / f"{step}.log").read_text()
-
-    async with AsyncExitStack() as stack:
-
-        async def start(step):
-            with (tmp_path / f"{step}.log").open("w") as log:
-                shell = await asyncio.create_subprocess_exec(
-                    *("bash", "-ec", steps[step - 1]),
-                    stdout=log,
-                    stderr=log,
-                    cwd=tmp_path,
-                    env=env,
-                    start_new_session=True,
-                )
-            stack.push_async_callback(end, shell)
-            return shell
-
-        async def end(shell):
-            with suppress(ProcessLookupError):
-                os.killpg(shell.pid, signal.SIGKILL)
-            await shell.wait()
-
-        for step, word in (1, "tp_simulated"), (2, "Receiving"), (3, "listening"):
-            await start(step)
-            await until(lambda step=step, word=word: word in shown(step))
-        assert await (await start(4)).wait() == 0, shown(4)
+    async with following("docs/customers.md", tmp_path, (8080, 8090, 8091)) as terminals:
+        shown = terminals.shown
+        for block, word in (1, "tp_simulated"), (2, "Receiving"), (3, "listening"):
+            await terminals.start(block, word)
+        await terminals.succeeds(4)
         await until(lambda: "\n204 " in shown(2))
-        await (await start(5)).wait()
+        await terminals.run(5)
         assert "did you mean token?" in shown(5)
         delivered = shown(2).count("\n204 ")
         await until(lambda: shown(2).count("\n204 ") > delivered)
-        assert await (await start(6)).wait() == 0, shown(6)
+        await terminals.succeeds(6)

@@ -98,6 +98,8 @@ def test_a_scrape_of_thousands_of_endpoints_comes_in_small_chunks_and_little_mem
 def test_the_docs_list_every_metric_and_no_other():
     served = re.findall(r"^# TYPE bridge_(\w+)", b"".join(Metrics().scrape()).decode(), re.M)
     rows = re.findall(
-        r"^\| (`\w+`.*?) \|", (Path(__file__).parents[1] / "docs/metrics.md").read_text(), re.M
+        r"^\| (`\w+`.*?) \|",
+        (Path(__file__).parents[1] / "docs/monitoring.md").read_text().partition("## Metrics")[2],
+        re.M,
     )
     assert set(re.findall(r"\w+", " ".join(rows))) == set(served)
