@@ -13,8 +13,19 @@ from tests.web.console.support import Console
 expect.set_options(timeout=40_000)
 
 on_the_shared_loop = pytest_asyncio.fixture(loop_scope="module")
-sim = on_the_shared_loop(inspect.unwrap(harness.sim))
-receivers = on_the_shared_loop(inspect.unwrap(receiver.receivers))
+
+
+# The decorator marks the function that it is given, so it must not get the other tests' own.
+@on_the_shared_loop
+async def sim():
+    async for each in inspect.unwrap(harness.sim)():
+        yield each
+
+
+@on_the_shared_loop
+async def receivers():
+    async for each in inspect.unwrap(receiver.receivers)():
+        yield each
 
 
 @pytest.fixture(autouse=True)
