@@ -124,10 +124,14 @@ async def test_each_receiver_gets_exactly_its_own_events(each_rig, receivers, co
         await until(lambda: leaver.has_all)
         leaver.path.unlink()
         await until(lambda: not any(each.waiting for each in leaver.token.subscriptions))
+        namesake = Customer(rig, leaver.name, receivers())
+        namesake.write()
+        await refusals_are({leaver.name})  # until the first of that name is erased
+        namesake.path.unlink()
+        await refusals_are(set())
         erase = "accounts", "erase", leaver.name, "--yes", "-c", path, "--url", first.url
         code, output = await command(*erase)
         assert code == 0, output
-        namesake = Customer(rig, leaver.name, receivers())
         namesake.write()
         active.append(namesake)
         await all_flow(active)

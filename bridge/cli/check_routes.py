@@ -15,29 +15,30 @@ from bridge.store.kafka import Finding
 from bridge.tls import TlsError, client_context
 
 _MOST_NAMED = 3
+_CUSTOMERS_ROUTE = "direct (customers' URLs use a proxy only if the main file names one)"
 
 
 class _Call(NamedTuple):
     caller: str
     url: str
     proxy: SecretStr | None
+    fixed_route: str | None = None
 
 
 def routes(
     config: Config, accounts: Mapping[str, Account], endpoints: Mapping[str, EndpointSettings]
 ) -> Iterator[Finding]:
     """One for each server and route. It names the server alone: a URL's path may be a secret."""
-    callers: dict[tuple[URL, SecretStr | None], list[str]] = defaultdict(list)
-    for caller, url, proxy in _calls(config, accounts, endpoints):
-        callers[URL(url, encoded=True).origin(), proxy].append(caller)
-    for (origin, proxy), names in callers.items():
+    callers: dict[tuple[URL, SecretStr | None, str | None], list[str]] = defaultdict(list)
+    for caller, url, proxy, fixed_route in _calls(config, accounts, endpoints):
+        callers[URL(url, encoded=True).origin(), proxy, fixed_route].append(caller)
+    for (origin, proxy, fixed_route), names in callers.items():
         who = ", ".join(names[:_MOST_NAMED])
         if len(names) > _MOST_NAMED:
             who += f" and {len(names) - _MOST_NAMED} more"
         try:
-            yield Finding(
-                "ok", f"the route of {who} to {origin}: {describe_route(str(origin), proxy)}"
-            )
+            route = fixed_route or describe_route(str(origin), proxy)
+            yield Finding("ok", f"the route of {who} to {origin}: {route}")
         except HttpError as error:
             yield Finding("error", f"the route of {who} to {origin}: {error}")
 
@@ -84,7 +85,9 @@ def _calls(
     for name, account in accounts.items():
         yield _Call(f"account {name}", account.api_url, account.proxy)
     for name, endpoint in endpoints.items():
+        fixed = _CUSTOMERS_ROUTE if endpoint.customer and not config.proxy else None
         for setting, url, proxy in endpoint.routes():
-            yield _Call(f"endpoint {name}" + " (OAuth)" * (setting == "token_url"), url, proxy)
+            caller = f"endpoint {name}" + " (OAuth)" * (setting == "token_url")
+            yield _Call(caller, url, proxy, fixed)
     if config.kafka and config.kafka.sasl and (oauth := config.kafka.sasl.oauth):
         yield _Call("Kafka (OAuth)", oauth.token_url, oauth.proxy)

@@ -7,6 +7,7 @@ time of `--offline`.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import click
 
@@ -45,8 +46,10 @@ class Checkup:
                 self.say("warning", f"account {name}: {problem}")
         for name in sorted(self._accounts(config).keys() & config.customers.keys()):
             customer = config.customers[name]
+            fatal = set(customer.mismatches()) if self.only else set()
             for caution in customer.cautions():
-                self.say("warning", f"account {name}: {caution}")
+                level: Literal["error", "warning"] = "error" if caution in fatal else "warning"
+                self._tell(Finding(level, f"account {name}: {caution}"))
             self._tell_of_customer(name, _examine_endpoints(customer.endpoints))
 
     async def examine_all(self, source: Source, main: Config) -> None:
@@ -56,7 +59,7 @@ class Checkup:
 
         provisional = self.accounts_dir.config.stored_in(main.data_dir)
         findings, stored = await examine_store(source, provisional)
-        self.accounts_dir.start(main, stored.tokens)  # only the store knows whose a token is
+        self.accounts_dir.start(main, stored.traces)  # only the store knows whose a token is
         self.examine_files()
         config = self.accounts_dir.config
         accounts, endpoints = self._accounts(config), self._endpoints(config)

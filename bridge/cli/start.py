@@ -7,7 +7,7 @@ import structlog
 
 from bridge.cli.banner import introduce
 from bridge.cli.left_behind import has_embedded_place, is_new_to, moving_advice
-from bridge.cli.stored import Stored, read_stored, read_tokens
+from bridge.cli.stored import Stored, read_stored, read_traces
 from bridge.config import Config, ConfigError, Source
 from bridge.config.accounts_dir import AccountsDir
 from bridge.config.forward import choose_names
@@ -37,7 +37,7 @@ class Start:
         if source.forward_to:
             names = choose_names(source.forward_to, stored.endpoints)
             main = replace(source, forward_names=names).load_main()
-        await asyncio.to_thread(self.accounts_dir.start, main, stored.tokens)
+        await asyncio.to_thread(self.accounts_dir.start, main, stored.traces)
         gateway.configure(self.accounts_dir.config)
         introduce(source, gateway.config)
         log_news(None, gateway.config)
@@ -45,7 +45,7 @@ class Start:
     async def follow(self, gateway: Gateway) -> None:
         """Keeps the gateway in step with its files, until cancelled."""
         if path := self.source.path:
-            await Reloader(gateway, Watch(self.source, path), self.accounts_dir, read_tokens).run()
+            await Reloader(gateway, Watch(self.source, path), self.accounts_dir, read_traces).run()
         await asyncio.Future()
 
     def _leave_embedded_store(self, config: Config) -> None:

@@ -1,5 +1,6 @@
 """What a store says of its feeds and endpoints, read without starting any of them."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ import orjson
 
 from bridge.config import Config, Feed
 from bridge.config.customers import token_fingerprint
-from bridge.config.roster import StoredTokens
+from bridge.config.roster import Trace, Traces
 from bridge.feeds.state import KEY, Subscription
 from bridge.runtime.state import read_states
 from bridge.store import open_log
@@ -40,12 +41,22 @@ class Stored:
         return feeds
 
     @property
-    def tokens(self) -> StoredTokens:
+    def traces(self) -> Traces:
         """State of format 1 names no account. It is no customer's, and the rename guard has it."""
-        return {
-            token: {account for feed in feeds if (account := self._state_of(feed).account)}
-            for token, feeds in self._feeds_by_token.items()
-        }
+        urls: dict[str, set[str]] = defaultdict(set)
+        for endpoint, claims in self.endpoints.items():
+            if ":" in endpoint:
+                urls[endpoint.partition(":")[0]].update(c.removeprefix("URL ") for c in claims)
+        traces: dict[str, Trace] = {}
+        for token, feeds in self._feeds_by_token.items():
+            for state in map(self._state_of, feeds):
+                if account := state.account:
+                    so_far = traces.get(
+                        account, Trace(frozenset(), frozenset(urls[account]), False)
+                    )
+                    has_read = so_far.has_read or state.current is not None
+                    traces[account] = Trace(so_far.tokens | {token}, so_far.destinations, has_read)
+        return traces
 
     def has_token_of(self, feed: Feed) -> bool:
         return token_fingerprint(feed.token) in self._feeds_by_token
@@ -74,5 +85,5 @@ async def read_stored(config: Config) -> Stored:
     )
 
 
-async def read_tokens(config: Config) -> StoredTokens:
-    return (await read_stored(config)).tokens
+async def read_traces(config: Config) -> Traces:
+    return (await read_stored(config)).traces

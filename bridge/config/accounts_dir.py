@@ -3,7 +3,7 @@
 from bridge.config.customers import Terms
 from bridge.config.folder import Folder, FolderFault
 from bridge.config.models import Config
-from bridge.config.roster import Roster, StoredTokens
+from bridge.config.roster import Roster, Traces
 
 
 class AccountsDir:
@@ -23,16 +23,14 @@ class AccountsDir:
         """Whether a file is refused for a reason that a change in the store may end."""
         return self._roster.has_conflicts
 
-    def start(self, main: Config, stored: StoredTokens) -> None:
+    def start(self, main: Config, stored: Traces) -> None:
         self._main = main
         self._roster.start_over(stored)
-        self._has_had_customers |= any(
-            name not in main.accounts for accounts in stored.values() for name in accounts
-        )
+        self._has_had_customers |= any(name not in main.accounts for name in stored)
         self._read(at_once=True)
         self.config = self._merged()
 
-    def update(self, main: Config | None = None, stored: StoredTokens | None = None) -> None:
+    def update(self, main: Config | None = None, stored: Traces | None = None) -> None:
         """Looks at the folder again. `config` stays the same object if nothing has changed."""
         if main:
             if _terms(main) != _terms(self._main):

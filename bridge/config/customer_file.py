@@ -137,7 +137,9 @@ class _CustomerResolver(Resolver):
         inside = given.relative_to(folder).parts if given.is_relative_to(folder) else ()
         path = self._folder.joinpath(*inside)
         in_own_folder = len(inside) > 1 and inside[0] == account
-        beside = len(inside) == 1 and path.stem == account and path.suffix not in ("", *SUFFIXES)
+        beside = (
+            len(inside) == 1 and path.stem == account and path.suffix.lower() not in ("", *SUFFIXES)
+        )
         if not (in_own_folder or beside):
             raise Refused(
                 f"must name a file of this account in accounts_dir: {account}.NAME, such as "

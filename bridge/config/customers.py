@@ -94,6 +94,16 @@ class Customer:
         """By reader, its token's fingerprint."""
         return {name: token_fingerprint(reader.token) for name, reader in self.readers.items()}
 
+    @cached_property
+    def destinations(self) -> frozenset[str]:
+        """The fingerprints of where its events go: its endpoints' URLs and its readers' tokens."""
+        routes = (route for endpoint in self.endpoints.values() for route in endpoint.routes())
+        urls = (fingerprint(url) for setting, url, _ in routes if setting == "url")
+        return frozenset((*urls, *self.reader_tokens.values()))
+
+    def mismatches(self) -> Iterator[str]:
+        return FeedSet(self.feeds).mismatches(self.endpoints, self.readers)
+
     def cautions(self) -> Iterator[str]:
         return FeedSet(self.feeds).cautions(self.endpoints, self.readers)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from bridge.config.customers import Customer, Terms
 from bridge.config.document import read_bounded
 from bridge.config.errors import HIDDEN, ConfigError, shown
 from bridge.config.marks import Mark, mark_of
+from bridge.config.values import SECRET_PREFIX, TOKEN_PREFIX
 
 EMPTY_ON_PURPOSE = "EMPTY"
 _MOST_PROBLEMS = 5
@@ -74,10 +76,9 @@ class Folder:
         listing: dict[str, list[str]] = {}
         prefix = f"{self.path}{os.sep}"
         for name in sorted(names):
-            if name.endswith(SUFFIXES) and not name.startswith("."):
+            if name.lower().endswith(SUFFIXES) and not name.startswith("."):
                 account = name.rpartition(".")[0]
-                # A name that is no account's may be anything, and would reach labels and logs.
-                account = account if account in self._read else shown(account)
+                account = account if account in self._read else _label(account)
                 listing.setdefault(account, []).append(prefix + name)
         if not (listing or may_be_empty or EMPTY_ON_PURPOSE in names):
             raise FolderFault(
@@ -104,10 +105,10 @@ class Folder:
         self, account: str, own: list[str], terms: Terms, files: set[Path]
     ) -> Customer | str:
         path = Path(own[0])
-        if account == HIDDEN:
+        if shown(account) == HIDDEN:
             return (
-                f"{self.path}: a file's name is no account's; name each with 1 to 100 letters, "
-                "digits, '.', '_' or '-', and then .yaml"
+                f"{self.path / account}.yaml: this cannot be an account's name; use 1 to 100 "
+                "letters, digits, '.', '_' or '-'. Any other character is shown here as '?'"
             )
         if len(own) > 1:
             return f"{path}: the account also has {Path(own[1]).name}; keep one of the two"
@@ -117,6 +118,13 @@ class Folder:
             return "\n".join(error.problems[:_MOST_PROBLEMS])
         except Exception as error:  # whatever one file provokes must stop no other
             return f"{path}: cannot be loaded ({type(error).__name__}); simplify it"
+
+
+def _label(stem: str) -> str:
+    """A file's name reaches logs and metrics, so only its harmless characters are kept."""
+    if stem.startswith((TOKEN_PREFIX, SECRET_PREFIX)):
+        return HIDDEN
+    return re.sub(r"[^A-Za-z0-9._-]", "?", stem)
 
 
 def _marks(paths: Iterable[str]) -> tuple[Mark, ...]:

@@ -57,10 +57,17 @@ class FeedSet:
     def cautions(
         self, endpoints: Mapping[str, EndpointSettings], readers: Mapping[str, Selection]
     ) -> Iterator[str]:
+        for name, endpoint in endpoints.items():
+            yield from endpoint.cautions(name)
+        yield from self.mismatches(endpoints, readers)
+
+    def mismatches(
+        self, endpoints: Mapping[str, Selection], readers: Mapping[str, Selection]
+    ) -> Iterator[str]:
+        """The cautions that mean that someone will not get what they asked for."""
         for feed in self._feeds.values():
             yield from _misspelt_types(feed)
         for name, endpoint in endpoints.items():
-            yield from endpoint.cautions(name)
             yield from self._never_matched(f"endpoint {name}", endpoint)
         for name, reader in readers.items():
             yield from self._never_matched(f"reader {name}", reader)

@@ -95,7 +95,8 @@ class Config(Section):
         """Those that it needs beside the ones that every gateway has."""
         own = self.own_topics
         mirroring = [feed for feed in self.feeds.values() if feed.mirror_notes]
-        topics = self.event_topics | ({own.content} if mirroring else set())
+        may_mirror = mirroring or self.accounts_dir  # a customer can turn it on at any time
+        topics = self.event_topics | ({own.content} if may_mirror else set())
         return topics | {own.notes for feed in mirroring if not feed.of_customer}
 
     @property

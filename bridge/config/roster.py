@@ -2,11 +2,15 @@
 
 A token belongs to one account: the one in the main file, else the one that runs with it or has
 stored it. A file that repeats such a token is refused, and so are all that bring the same new one.
+
+An account's name stands for its stored events. A file with both a new token and a new destination
+may be someone else's, so it is refused until the old events are erased. Either change alone passes.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from bridge.config.customers import Customer, Terms, token_fingerprint
 from bridge.config.folder import Change
@@ -14,8 +18,16 @@ from bridge.config.models import Config
 
 _RESERVED = "mirror"  # `mirror:acme` is the mirror of the account acme
 
-StoredTokens = Mapping[str, Collection[str]]
-"""By each token's fingerprint, the accounts that have stored it."""
+
+class Trace(NamedTuple):
+    """What the store holds of one account, as fingerprints."""
+
+    tokens: frozenset[str]  # a new token replaces the old one only once it has read the feed
+    destinations: frozenset[str] = frozenset()
+    has_read: bool = True  # so it may have events
+
+
+Traces = Mapping[str, Trace]
 
 
 class Roster:
@@ -24,7 +36,8 @@ class Roster:
         self._waiting: dict[str, Customer] = {}  # valid in themselves, and not admitted
         self._broken: dict[str, str] = {}
         self._conflicts: dict[str, str] = {}
-        self._stored: dict[str, set[str]] = {}
+        self._stored: dict[str, set[str]] = {}  # by token, the accounts that have stored it
+        self._traces: dict[str, Trace] = {}  # of the accounts that may have events
 
     @property
     def refused(self) -> dict[str, str]:
@@ -49,10 +62,14 @@ class Roster:
         for customers in self.running, self._waiting:
             customers |= {name: customer.under(terms) for name, customer in customers.items()}
 
-    def set_stored(self, stored: StoredTokens) -> None:
-        self._stored = {token: set(accounts) for token, accounts in stored.items()}
+    def set_stored(self, stored: Traces) -> None:
+        self._stored = {}
+        for account, trace in stored.items():
+            for token in trace.tokens:
+                self._stored.setdefault(token, set()).add(account)
+        self._traces = {account: trace for account, trace in stored.items() if trace.has_read}
 
-    def start_over(self, stored: StoredTokens) -> None:
+    def start_over(self, stored: Traces) -> None:
         """Before anything has run: decide again for everyone, now that the store is known."""
         self._waiting, self.running = self.running | self._waiting, {}
         self.set_stored(stored)
@@ -66,6 +83,10 @@ class Roster:
                 self._waiting.setdefault(name, self.running.pop(name))
         while self._waiting and self._admit_some(main, main_tokens):
             pass  # one that has changed its token may have freed it for another
+        for name, customer in self.running.items():  # it may be storing events from now on
+            trace = self._traces.get(name)
+            if trace is None or not trace.tokens.isdisjoint(customer.tokens):
+                self._traces[name] = Trace(customer.tokens, customer.destinations)
 
     def _admit_some(self, main: Config, main_tokens: frozenset[str]) -> bool:
         holders = {token: name for name, each in self.running.items() for token in _all(each)}
@@ -73,7 +94,11 @@ class Roster:
         candidates: list[Customer] = []
         wanted_by: dict[str, list[str]] = defaultdict(list)
         for name, customer in self._waiting.items():
-            if clash := _clash_with(main, main_tokens, customer) or self._taken(customer, holders):
+            if clash := (
+                _clash_with(main, main_tokens, customer)
+                or self._taken(customer, holders)
+                or self._may_be_someone_else(customer)
+            ):
                 self._conflicts[name] = clash
                 continue
             candidates.append(customer)
@@ -101,6 +126,23 @@ class Roster:
                     f"token with `threadpage-bridge accounts erase {holder}`"
                 )
         return None
+
+    def _may_be_someone_else(self, customer: Customer) -> str | None:
+        name, trace = customer.name, self._traces.get(customer.name)
+        if trace is None or not trace.tokens.isdisjoint(customer.tokens):
+            return None
+        running = self.running.get(name)
+        if customer.destinations <= trace.destinations.union(
+            running.destinations if running else ()
+        ):
+            return None
+        return (
+            f"{name}.yaml: has another token than the account's stored events came from, and a "
+            "URL or reader that may be new, so it may be another person's. For a new customer, "
+            f"remove the file, run `threadpage-bridge accounts erase {name}`, and put it back. For "
+            "the same customer, leave out the new URLs and the readers until the feeds run with "
+            "the new token"
+        )
 
     def _admit_one(self, customer: Customer, rivals: Mapping[str, str]) -> None:
         """`rivals` has, for each of its tokens that others bring too, one of them."""

@@ -10,7 +10,7 @@ from bridge.backoff import Backoff
 from bridge.concurrency import race
 from bridge.config import Config, ConfigError
 from bridge.config.accounts_dir import AccountsDir
-from bridge.config.roster import StoredTokens
+from bridge.config.roster import Traces
 from bridge.config.watch import Watch
 from bridge.runtime.gateway import Gateway
 from bridge.store.seam import StoreError
@@ -27,17 +27,17 @@ class Reloader:
         gateway: Gateway,
         watch: Watch,
         accounts_dir: AccountsDir,
-        read_tokens: Callable[[Config], Awaitable[StoredTokens]],
+        read_traces: Callable[[Config], Awaitable[Traces]],
     ) -> None:
         self._gateway = gateway
         self._watch = watch
         self._accounts_dir = accounts_dir
-        self._read_tokens = read_tokens
+        self._read_traces = read_traces
         self._refusal: str | None = None
-        self._stored: StoredTokens | None = None  # read, and not yet handed on
+        self._stored: Traces | None = None  # read, and not yet handed on
 
     async def run(self) -> None:
-        await race(self._follow_files(), self._follow_stored_tokens())
+        await race(self._follow_files(), self._follow_store())
 
     async def _follow_files(self) -> None:
         gateway, accounts_dir = self._gateway, self._accounts_dir
@@ -62,7 +62,7 @@ class Reloader:
             if main and _identity(main) != _identity(running):
                 raise ConfigError("another name, data_dir or kind of store needs a restart")
             if main and main.accounts_dir and not running.accounts_dir:
-                self._stored = await self._read_tokens(running)
+                self._stored = await self._read_traces(running)
         except (ConfigError, StoreError) as error:
             self._watch.forget()
             self._gateway.metrics.config_refused.set(1)
@@ -75,7 +75,7 @@ class Reloader:
             self._refusal = None
         return main
 
-    async def _follow_stored_tokens(self) -> None:
+    async def _follow_store(self) -> None:
         """A token is free again once its account has replaced it, or has been erased.
 
         Reading the state is costly, so that is done only while a file waits for a token.
@@ -88,9 +88,9 @@ class Reloader:
                 refused, asked, due = config.refused, 0, 0.0
             if self._accounts_dir.has_conflicts and time.monotonic() >= due:
                 try:
-                    self._stored = await self._read_tokens(config)
+                    self._stored = await self._read_traces(config)
                 except StoreError as error:
-                    log.warning("cannot read whose a repeated token is", error=str(error))
+                    log.warning("cannot read the accounts' stored tokens", error=str(error))
                 asked += 1
                 due = time.monotonic() + ASK_STORE_AGAIN.after(asked)
 

@@ -248,6 +248,8 @@ async def test_a_customers_fault_is_a_warning_unless_that_account_is_checked(che
     (folder / "fine.yaml").write_text(f"token: {fine.secret}")
     (folder / "expired.yaml").write_text(f"token: {expired.secret}\n{private}")
     (folder / "broken.yaml").write_text("token_file: broken.token")
+    reader = "readers: {a: {token: a-token-of-enough-length, event_types: [note.create]}}"
+    (folder / "typo.yaml").write_text(f"token: {sim.add_account().add_token().secret}\n{reader}")
     settings = {"accounts_dir": "accounts", "api_url": sim.api_url}
     result = await check(**settings)
     assert result.exit_code == 0
@@ -255,11 +257,18 @@ async def test_a_customers_fault_is_a_warning_unless_that_account_is_checked(che
         "warning account expired: the token of feed expired: token_expired",
         "warning account expired: the url of endpoint expired:hooks will not be called",
         f"warning account broken: {folder}/broken.yaml:1: token_file: names a file that cannot",
-        "the tokens of 1 of 2 customers: accepted",
+        "the tokens of 2 of 3 customers: accepted",
     ):
         assert line in result.stdout
-    for account, exit_code in {"fine": 0, "expired": 1, "broken": 2, "nobody": 2}.items():
+    for account, exit_code in {
+        "fine": 0,
+        "expired": 1,
+        "typo": 1,
+        "broken": 2,
+        "nobody": 2,
+    }.items():
         assert (await check("--account", account, **settings)).exit_code == exit_code
+    assert "direct (customers' URLs" in (await check("--account", "expired", **settings)).stdout
     sim.faults.inject(Reset(), times=10, token=fine.secret)
     assert (await check(**settings)).exit_code == 1
     assert (await check("--offline", **settings | {"accounts_dir": "missing"})).exit_code == 1

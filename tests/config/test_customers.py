@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from bridge.config import Source, folder
 from bridge.config.accounts_dir import AccountsDir
+from bridge.config.roster import Trace
 from bridge.events import Message, fingerprint, source_of
 from bridge.filters import Filter
 from tests.runtime.test_reload import mount
@@ -42,7 +43,8 @@ class Site:
     def start(self, **stored):
         """Each keyword is a token, with the account that has stored it."""
         self.accounts = AccountsDir(main := self.load_main())
-        self.accounts.start(main, {fingerprint(token): [name] for token, name in stored.items()})
+        traces = {name: Trace(frozenset([fingerprint(token)])) for token, name in stored.items()}
+        self.accounts.start(main, traces)
         return self.accounts.config
 
     def settle(self, **news):
@@ -143,13 +145,14 @@ def test_values_stay_text_and_own_files_are_followed(site):
 
 def test_a_name_that_cannot_be_an_accounts_is_refused(site):
     site.main["accounts"] = {"ours": {"token": "tp_main", "feeds": {"feed": {}}}}
-    for name in "ours", "feed", "mirror", "a b", "twice", "fine", ".draft":
+    for name in "ours", "feed", "mirror", "a b", "c\nd", "twice", "fine", ".draft":
         site.put(name, token=f"tp_{len(name)}{name[0]}")
     shutil.copy(site.folder / "twice.yaml", site.folder / "twice.yml")
     site.put("copy", token="tp_main")
+    (site.folder / "fine.yaml").rename(site.folder / "fine.YAML")
     config = site.start()
     assert list(config.customers) == ["fine"]
-    assert set(config.refused) == {"ours", "feed", "mirror", "(not shown)", "twice", "copy"}
+    assert set(config.refused) == {"ours", "feed", "mirror", "a?b", "c?d", "twice", "copy"}
 
 
 def test_a_running_replica_keeps_the_last_good_version_and_touches_no_other(site):
@@ -177,6 +180,36 @@ def test_a_repeated_token_stays_with_the_account_that_has_stored_it(site):
     (site.folder / "bob.yaml").unlink()
     assert "`threadpage-bridge accounts erase bob`" in site.settle().refused["ann"]
     assert list(site.settle(stored={}).customers) == ["ann"]
+
+
+@pytest.mark.parametrize(
+    "destination",
+    [hook(url="https://new.example"), {"readers": {"script": {"token": "r" * 16}}}],
+)
+def test_a_new_token_with_a_new_destination_gets_nothing_stored_under_the_name(site, destination):
+    def stored(token, has_read=True):
+        urls = frozenset([fingerprint(HOOK["url"])])
+        return {"ann": Trace(frozenset([fingerprint(token)]), urls, has_read)}
+
+    site.put("ann")
+    site.put("bob")
+    site.start(tp_ann="ann")
+    (site.folder / "ann.yaml").unlink()
+    site.settle()
+    site.put("ann", token="tp_other", **destination)
+    for config in site.settle(), site.settle(stored=stored("tp_ann")), site.start(tp_ann="ann"):
+        assert "ann" not in config.customers
+        assert "`threadpage-bridge accounts erase ann`" in config.refused["ann"]
+
+    site.put("ann", token="tp_other")  # a new token alone
+    assert site.settle(stored=stored("tp_ann")).refused == {}
+    site.put("ann", token="tp_other", **destination)  # which has yet to read the feed
+    assert "ann" in site.settle().refused
+    assert site.settle(stored=stored("tp_other")).refused == {}
+
+    site.put("ann", token="tp_third", **hook(url="https://third.example"))
+    assert "ann" in site.settle().refused
+    assert site.settle(stored=stored("tp_other", has_read=False)).refused == {}
 
 
 def test_a_repeated_reader_token_opens_neither_reader_and_stops_no_feed(site):
