@@ -23,8 +23,9 @@ _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 @dataclass(frozen=True)
 class Registration:
     url: str
-    config: str | None  # its file
+    config: str | None  # its project: a file, or the digest of a token
     token: str = field(repr=False)  # the one that it made. A configured one is never written
+    about: str = ""  # tells it from the others in a list
 
 
 def local_url(host: str, port: int) -> str:

@@ -4,6 +4,8 @@ import asyncio
 import socket
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import structlog
 
@@ -11,7 +13,8 @@ from bridge.cli.process import on_terminal, say
 from bridge.cli.registration import Registration, local_url, registered
 from bridge.cli.start import Start
 from bridge.concurrency import race
-from bridge.config import Config
+from bridge.config import Config, Source
+from bridge.config.forward import whole_url
 from bridge.delivery import Attempt
 from bridge.runtime import Gateway
 from bridge.web import listening, new_token
@@ -30,9 +33,10 @@ async def serve(
     async with listening(gateway, config, token) as url, AsyncExitStack() as stack:
         log.info("listening", url=str(url))
         local = local_url(config.listen.host, url.port or 0)
-        file = start.source.project.identity if start and start.source.path else None
+        project = start.source.project.identity if start else None
         try:
-            stack.enter_context(registered(Registration(local, file, token)))
+            about = _about(start.source) if start else ""
+            stack.enter_context(registered(Registration(local, project, token, about)))
         except OSError as error:
             log.warning("commands will need admin_token, and -c or --url", error=str(error))
         if start:  # the store may be away, so health is served meanwhile
@@ -43,3 +47,10 @@ async def serve(
         runners = [gateway.run(stop, replica=f"{socket.gethostname()}:{url.port}")]
         await race(*runners, *([start.follow(gateway)] if start else []))
     log.info("stopped")
+
+
+def _about(source: Source) -> str:
+    if source.path:
+        return source.project.identity
+    servers = [urlsplit(whole_url(typed)).netloc for typed in source.forward_to]
+    return ", forwarding to ".join([f"started in {Path.cwd()}", *servers[:1]])
