@@ -198,6 +198,7 @@ class Context:
     metrics: Metrics
     log: FilteringBoundLogger
     on_change: Callable[[], None]  # of its state
+    person: Callable[[Condition], str | None] = lambda condition: condition.who  # as in status
     condition: Condition = STARTING
 
     @property
@@ -220,5 +221,6 @@ class Context:
                 if condition in (STARTING, RUNNING, PAUSED_BY_OPERATOR)
                 else self.log.warning
             )
-            log(f"{self.id.kind} {condition.state}", **msgspec.to_builtins(condition))
+            who = {"who": person} if (person := self.person(condition)) else {}
+            log(f"{self.id.kind} {condition.state}", **msgspec.to_builtins(condition) | who)
             self.on_change()

@@ -115,7 +115,7 @@ class Publisher:
         gap = own_event(GAP, {"feed": name, "reason": reason}, name, reason, sequence)
         if self._feed.snapshot != "never":
             self.state.snapshot_due = "gap"
-        self.state.gap_at = time.time()
+        self.state.gap_at, self.state.gap_reason = time.time(), reason
         self.gap_announced.set()
 
         def count() -> None:

@@ -75,6 +75,7 @@ class FeedState(msgspec.Struct, omit_defaults=True):
     published_at: float = 0.0  # when it last published. 0 in format 1
     account: str | None = None  # None in format 1
     gap_at: float = 0.0  # when it last announced a gap
+    gap_reason: str = ""  # and why
     follows: str | None = None  # for the header of its first record in a new topic
     topic_id: str | None = None  # None if unknown, as in format 1
     store_id: str | None = None  # the ID of the state topic, likewise

@@ -124,4 +124,5 @@ class FeedTask:
             figures["repeat_window_bytes"] = self._publisher.repeat_window_bytes
         if self._publisher and (gap_at := self._publisher.state.gap_at):
             figures["last_gap_age_seconds"] = now - gap_at
+            figures[f"last_gap_{self._publisher.state.gap_reason}"] = 1
         return figures
