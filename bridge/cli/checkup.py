@@ -5,6 +5,7 @@ customer's account is the one being checked. What calls out is imported on use, 
 time of `--offline`.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -74,19 +75,25 @@ class Checkup:
         for name in customers:
             self._tell_of_customer(name, tls_files({}, config.customers[name].endpoints))
         failed: set[str] = set()
+        shared_faults: Counter[str] = Counter()
 
         def tell_of_token(account: str, finding: Finding, is_accounts_own: bool) -> None:
             if finding.level != "ok":
                 failed.add(account)
-            if account in config.customers and is_accounts_own:
-                self._tell_of_customer(account, [finding])
-            else:
+            if account not in config.customers or self.only:
                 self._tell(finding)
+            elif is_accounts_own:
+                self._tell_of_customer(account, [finding])
+            else:  # such as a proxy's fault, which thousands of customers may share
+                shared_faults[finding.message.partition(": ")[2]] += 1
 
         await examine_tokens(config, accounts, stored, tell_of_token)
+        for cause, count in shared_faults.items():
+            self._tell(Finding("error", f"{count} of the customers' feeds: {cause}"))
         if customers and self.only is None:
             accepted = len(set(customers) - failed)
-            self.say("ok", f"the tokens of {accepted} of {len(customers)} customers: accepted")
+            level = "ok" if accepted == len(customers) else "warning"
+            self.say(level, f"the tokens of {accepted} of {len(customers)} customers: accepted")
 
     def _accounts(self, config: Config) -> Mapping[str, Account]:
         return {self.only: config.accounts[self.only]} if self.only else config.accounts

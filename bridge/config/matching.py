@@ -13,7 +13,7 @@ from bridge.config.accounts import NOTE_TYPES, Feed
 from bridge.config.endpoints import EndpointSettings
 from bridge.config.errors import shown
 from bridge.config.section import Fault
-from bridge.config.selection import Selection
+from bridge.config.selection import Selection, expression_nodes
 from bridge.events import (
     CONTENT_PREFIX,
     GAP,
@@ -30,6 +30,7 @@ _PRIVATE_TYPES = {
     REQUEST_PREFIX: ("updated", "responded", "ended"),
     CONTENT_PREFIX: ("updated", "removed"),
 }
+_SUBJECTS = ("note", "thread")
 _EVENT_FIELDS = ("id", "type", "data")
 # In these nodes of a JMESPath expression, only the first child is applied to the event itself.
 _CHAINS = ("subexpression", "index_expression", "pipe", "flatten")
@@ -86,13 +87,8 @@ class FeedSet:
             if fix := _why_nothing_matches(pattern, types):
                 yield f"{who} will never receive {shown(pattern, '*')}: {fix}"
         if selection.filter:
-            fields = _top_fields(jmespath.compile(selection.filter).parsed)
-            if any(field not in _EVENT_FIELDS for field in fields):
-                yield (
-                    f"the filter of {who} reads a field that events are not known to have. A path "
-                    "starts with id, type or data. Write text in single quotes, as in "
-                    "data.thread.id == 'abc': in double quotes, it names a field"
-                )
+            for mistake in _filter_mistakes(selection.filter, bool(selection.content_types)):
+                yield f"the filter of {who} {mistake}"
 
     def _content_faults(self, selection: Selection) -> Iterator[Fault]:
         chosen = set(selection.feeds or ())
@@ -164,6 +160,32 @@ def _why_nothing_matches(pattern: str, subscribed: Collection[str] | None) -> st
     if subscribed is None:
         return None
     return "none of its feeds subscribes to that; add it to a feed's event_types"
+
+
+def _filter_mistakes(text: str, takes_content: bool) -> Iterator[str]:
+    expression: Any = jmespath.compile(text).parsed
+    known = {*_SUBJECTS, "notes", "threads", *(["note_id"] if takes_content else [])}
+    if expression["type"] == "literal":
+        yield "is one fixed value, the same for every event; remove the quotes around the whole"
+    if any(field not in _EVENT_FIELDS for field in _top_fields(expression)):
+        yield (
+            "reads a field that events are not known to have. A path starts with id, type or data. "
+            "Write text in single quotes, as in data.thread.id == 'abc': in double quotes, it "
+            "names a field"
+        )
+    for node in expression_nodes(expression):
+        match (
+            node["type"],
+            [(c["type"], c.get("value")) for c in node["children"] if type(c) is dict],
+        ):
+            case "subexpression", [("field", "data"), ("field", str(name)), *_]:
+                # ThreadPage's events may have further fields, so only a near miss is reported.
+                nearest = get_close_matches(name.lower(), _SUBJECTS, n=1, cutoff=0.7)
+                if nearest and name not in known:
+                    yield f"reads data.{shown(name)}; did you mean data.{nearest[0]}.id?"
+            case "comparator", [("field", "type"), ("literal", str(type_))]:
+                if meant := _near_miss(type_):
+                    yield f"compares type with {shown(type_)}; did you mean {meant}?"
 
 
 def _top_fields(node: Any) -> Iterator[str]:

@@ -269,8 +269,11 @@ async def test_a_customers_fault_is_a_warning_unless_that_account_is_checked(che
     }.items():
         assert (await check("--account", account, **settings)).exit_code == exit_code
     assert "direct (customers' URLs" in (await check("--account", "expired", **settings)).stdout
-    sim.faults.inject(Reset(), times=10, token=fine.secret)
-    assert (await check(**settings)).exit_code == 1
+    sim.faults.inject(Reset(), times=100)
+    result = await check(**settings)
+    assert (result.exit_code, result.stdout.count("of the customers' feeds")) == (1, 1)
+    assert "error   3 of the customers' feeds: " in result.stdout
+    assert "warning the tokens of 0 of 3 customers" in result.stdout
     assert (await check("--offline", **settings | {"accounts_dir": "missing"})).exit_code == 1
 
 
