@@ -1,6 +1,7 @@
 """Talks to a gateway's admin API. A token goes to one URL alone: no proxy, no redirect."""
 
 import json
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -53,7 +54,12 @@ class Client:
                 return self._read(status, content)
             del self._tokens[0]
         raise click.ClickException(
-            f"{self.url} refuses the admin token. Name its file with -c, or set {TOKEN_VARIABLE}."
+            f"{self.url} refuses the admin token. "
+            + (
+                f"Correct {TOKEN_VARIABLE}, or unset it."
+                if os.environ.get(TOKEN_VARIABLE, "").strip()
+                else f"Name its file with -c, or set {TOKEN_VARIABLE}."
+            )
         )
 
     def _exchange(self, method: str, path: str, body: str | None) -> tuple[int, bytes]:

@@ -31,6 +31,7 @@ PAUSES_FOR_ROOM = (1, 2, 4)  # seconds, while an endpoint has as much parked as 
 REASON_CHARACTERS = 80
 
 Owner = dict[str, str | None]
+Share = tuple[Owner, int]  # a feed or endpoint, and how many of its dead letters
 
 
 def _owner_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -41,9 +42,9 @@ def _owner_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _choice_options(command: Callable[..., None]) -> Callable[..., None]:
     all_ = click.option(
-        "--all", "everything", is_flag=True, help="All those of --endpoint or --feed."
+        "--all", "everything", is_flag=True, help="All those of --endpoint, --feed or --account."
     )
-    return click.argument("ids", nargs=-1)(all_(_owner_options(command)))
+    return click.argument("ids", nargs=-1)(all_(_owner_options(account_option(command))))
 
 
 @click.group("dead-letters")
@@ -93,10 +94,12 @@ def replay(
     remote: Remote, ids: tuple[str, ...], everything: bool, to: str | None, **owner: str | None
 ) -> None:
     """Try dead letters again, by ID or with --endpoint NAME --all."""
-    total = _count(remote, ids, everything, owner)
-    if everything and total:
+    if to and owner["account"]:
+        raise click.UsageError("--to goes with one --endpoint or --feed, not with --account")
+    shares = _count(remote, ids, everything, owner)
+    if everything and (total := sum(count for _, count in shares)):
         click.echo(f"Replaying {counted(total, 'dead letter')}.", err=True)
-    _work_through(remote, "replay", ids, total, owner | {"to": to})
+    _work_through(remote, "replay", ids, [(each | {"to": to}, count) for each, count in shares])
 
 
 @dead_letters.command()
@@ -107,33 +110,45 @@ def discard(
     remote: Remote, ids: tuple[str, ...], everything: bool, yes: bool, **owner: str | None
 ) -> None:
     """Delete dead letters for good, by ID or with --endpoint NAME --all."""
-    total = _count(remote, ids, everything, owner)
-    if everything and total:
+    shares = _count(remote, ids, everything, owner)
+    if everything and (total := sum(count for _, count in shares)):
         confirm(f"Delete {counted(total, 'dead letter')} for good?", yes)
-    _work_through(remote, "discard", ids, total, owner)
+    _work_through(remote, "discard", ids, shares)
 
 
-def _count(remote: Remote, ids: tuple[str, ...], everything: bool, owner: Owner) -> int:
+def _count(remote: Remote, ids: tuple[str, ...], everything: bool, owner: Owner) -> list[Share]:
     if bool(ids) == everything or (everything and not any(owner.values())):
-        raise click.UsageError("give either IDs, or --all with --endpoint NAME or --feed NAME")
-    return len(set(ids)) or int(remote.client.get("/dead-letters", limit=1, **owner)["total"])
+        raise click.UsageError("give either IDs, or --all with --endpoint, --feed or --account")
+    if account := owner.pop("account"):
+        if ids or any(owner.values()):
+            raise click.UsageError("--account goes with --all alone")
+        return [
+            ({task["kind"]: task["name"]}, int(count))
+            for task in remote.client.get("/status", account=account, limit=1_000)["tasks"]
+            if (count := task["figures"].get("dead_letters"))
+        ]
+    return [(owner, len(set(ids)) or remote.client.get("/dead-letters", limit=1, **owner)["total"])]
 
 
-def _work_through(remote: Remote, verb: str, ids: tuple[str, ...], total: int, body: Owner) -> None:
+def _work_through(remote: Remote, verb: str, ids: tuple[str, ...], shares: list[Share]) -> None:
     """Oldest first, and those that die again go to the back."""
-    waiting, done, pauses = list(dict.fromkeys(ids)), 0, list(PAUSES_FOR_ROOM)
+    waiting, done, total = list(dict.fromkeys(ids)), 0, sum(count for _, count in shares)
     receipt: Json = {"id": None, "outcome": {"ok": True}}
     with progress(verb.capitalize()) as show_progress:
-        while done < total:
-            show_progress(done, total)
-            batch = {"ids": [waiting[done]]} if ids else {"all": True}
-            limit = min(BATCH, total - done)
-            receipt = remote.client.command(f"/dead-letters/{verb}", limit=limit, **batch, **body)
-            if (outcome := receipt["outcome"]) and outcome["count"]:
-                done, pauses = done + outcome["count"], list(PAUSES_FOR_ROOM)
-            elif outcome and outcome["ok"] and pauses:
-                time.sleep(pauses.pop(0))
-            else:
+        for body, count in shares:
+            end, pauses = done + count, list(PAUSES_FOR_ROOM)
+            while done < end:
+                show_progress(done, total)
+                batch = {"ids": [waiting[done]]} if ids else {"all": True}
+                path, limit = f"/dead-letters/{verb}", min(BATCH, end - done)
+                receipt = remote.client.command(path, limit=limit, **batch, **body)
+                if (outcome := receipt["outcome"]) and outcome["count"]:
+                    done, pauses = done + outcome["count"], list(PAUSES_FOR_ROOM)
+                elif outcome and outcome["ok"] and pauses:
+                    time.sleep(pauses.pop(0))
+                else:
+                    break
+            if done < end:
                 break
     if outcome := receipt["outcome"]:
         message = f"{verb.capitalize()}ed {done:,} of {total:,}."
@@ -148,6 +163,8 @@ def _work_through(remote: Remote, verb: str, ids: tuple[str, ...], total: int, b
 
 
 def _cells(letter: Json) -> list[str]:
-    last = [answer_of(each) for each in letter["attempts"][-1:]]
-    reason = ": ".join([letter["reason"], *last])[:REASON_CHARACTERS]
+    answers = [each["answer"] for each in letter["attempts"][-1:]]
+    reason = ": ".join(filter(None, dict.fromkeys([letter["reason"], *answers])))[
+        :REASON_CHARACTERS
+    ]
     return [letter["id"], moment(letter["time"]), letter["task"], letter["event_id"], reason]

@@ -101,11 +101,14 @@ def _follow(remote: Remote, name: str) -> Json:
 
 
 def _ending(name: str, figures: Json) -> Json:
-    ends = {end: int(figures.get(f"replay_{end}", 0)) for end in ("delivered", "failing", "dead")}
+    ends = {
+        end: int(figures.get(f"replay_{end}", 0))
+        for end in ("delivered", "failing", "waiting", "dead")
+    }
     sent = sum(ends.values())
     message = (
         f"The replay is over. Of {counted(sent, 'event')}: {ends['delivered']:,} delivered, "
-        f"{ends['failing']:,} waiting for a retry, {ends['dead']:,} dead."
+        f"{ends['failing'] + ends['waiting']:,} waiting for a retry, {ends['dead']:,} dead."
     )
     if ends["delivered"] < sent:
         message += f" See `threadpage-bridge events list --endpoint {name} --failed`."

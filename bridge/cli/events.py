@@ -134,7 +134,7 @@ def _first_answer(remote: Remote, name: str, id_: str, asked_at: float) -> Json:
         if time.monotonic() > deadline or endpoint["condition"]["state"] == "paused_by_operator":
             break
     see = f"`threadpage-bridge events show {shlex.quote(id_)}`"
-    return {"message": f"It is queued for {name}, with no answer yet. See {see}."}
+    return {"ok": False, "message": f"It is queued for {name}, with no answer yet. See {see}."}
 
 
 def _cells(event: Json) -> list[str]:

@@ -170,7 +170,7 @@ def _locate(path: Path | None, url: str | None) -> Client:
     if given := os.environ.get(TOKEN_VARIABLE, "").strip():
         if not re.fullmatch("[!-~]+", given):
             raise click.UsageError(f"{TOKEN_VARIABLE} must hold the token alone, in ASCII")
-        tokens.insert(0, given)  # so that an operator acts under their own name
+        tokens = [given]  # alone, or a revoked operator would act unawares as the admin
     if not tokens:
         raise click.ClickException(
             f"no gateway of yours runs at {url}, so its admin token is not known. Start it, "
@@ -195,9 +195,31 @@ def _only_gateway(registrations: list["Registration"]) -> str:
         raise click.ClickException(
             "no gateway of yours runs on this machine. Start one, or name one with --url or -c."
         )
-    if len({each.config or each.url for each in registrations}) > 1:
-        choices = "".join(
-            f"\n  --url {each.url}  {plain(each.config or '')}" for each in registrations
-        )
-        raise click.UsageError(f"several gateways are running. Choose one:{choices}")
+    if os.environ.get("THREADPAGE_TOKEN", "").strip():
+        registrations = _of_this_project(registrations)
+    if len({each.config if _runs_a_file(each) else each.url for each in registrations}) > 1:
+        raise click.UsageError(f"several gateways are running. Choose one:{_listed(registrations)}")
     return registrations[0].url
+
+
+def _of_this_project(registrations: list["Registration"]) -> list["Registration"]:
+    """A gateway that was started with flags and another token is another project's."""
+    from bridge.config import Source
+
+    identity = Source().project.identity
+    ours = [each for each in registrations if each.config == identity]
+    ours = ours or [each for each in registrations if _runs_a_file(each) or not each.config]
+    if not ours:
+        raise click.ClickException(
+            "no gateway runs with this THREADPAGE_TOKEN. Start it, or choose another:"
+            + _listed(registrations)
+        )
+    return ours
+
+
+def _runs_a_file(registration: "Registration") -> bool:
+    return Path(registration.config or "").is_absolute()
+
+
+def _listed(registrations: list["Registration"]) -> str:
+    return "".join(f"\n  --url {each.url}  {plain(each.about)}" for each in registrations)

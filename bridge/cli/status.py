@@ -1,5 +1,6 @@
 """`status`: whatever needs a person comes first, and makes the exit code 1."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import click
@@ -55,10 +56,13 @@ def _print(remote: Remote, answer: Json) -> None:
     if readers := answer["readers"]:
         click.echo("\nReaders on this replica:")
         print_table(("Name", "Waiting polls", "Last poll"), ((_reader(r), "") for r in readers))
+    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)  # one cause often stops many
     for each in [*tasks, *answer["faults"]]:
         if lines := [*_explanation(each), *_progress(each.get("figures", {}))]:
-            heading = f"{each['kind']} {each['name']}: {each['condition']['state']}"
-            click.echo("\n" + "\n  ".join(map(remote.pasteable, [heading, *lines])))
+            alike[each["kind"], each["condition"]["state"], *lines].append(each["name"])
+    for (kind, state, *lines), names in alike.items():
+        heading = f"{kind}{'s' * (len(names) > 1)} {', '.join(names)}: {state}"
+        click.echo("\n" + "\n  ".join(map(remote.pasteable, [heading, *lines])))
     click.echo("\n" + "\n".join(_summary(answer)))
 
 
@@ -117,7 +121,10 @@ def _explanation(task_or_fault: Json) -> Iterator[str]:
         "manage_url": "At",
         "diagnostic_id": "Diagnostic ID",
     }
-    return (f"{label}: {condition[key]}" for key, label in labels.items() if condition.get(key))
+    for key, label in labels.items():
+        if text := condition.get(key):
+            lines = text.splitlines() if task_or_fault["kind"] == "account" else [text]
+            yield from (f"{label}: {line.strip()}" for line in lines)
 
 
 def _progress(figures: Json) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """What an operator's commands do to an endpoint that stands still. A checkpoint follows each."""
 
+import shlex
 import time
+from functools import partial
 
 import msgspec
 
@@ -9,6 +11,7 @@ from bridge.delivery.positions import Positions
 from bridge.delivery.queue import DeliveryQueue
 from bridge.delivery.sources import Selector
 from bridge.delivery.state import Rerun
+from bridge.delivery.state import decode as decode_state
 from bridge.events import ENDPOINT_PREFIX, GAP, Message
 from bridge.filters import Filter
 from bridge.log.dead_letters import Kept
@@ -81,10 +84,9 @@ async def resend(
     context: Context, queue: DeliveryQueue, selector: Selector, id_: str, action: Resend
 ) -> Effect:
     name, decode = context.id.name, decoder_of(action.topic, context.topics)
+    partition = Partition(action.topic, action.partition)
     try:
-        chunk = await context.store.log.fetch(
-            Partition(action.topic, action.partition), action.offset
-        )
+        chunk = await context.store.log.fetch(partition, action.offset)
         message = next(
             (decode(each) for each in chunk.entries if each.offset == action.offset), None
         )
@@ -92,8 +94,25 @@ async def resend(
         message = None
     if message is None or message.id != action.event_id:
         return refused(f"The log no longer has event {action.event_id}.")
-    if rule := selector.filter.broken_rule(message) or (selector.is_too_early(message) and "feeds"):
+    if rule := selector.filter.broken_rule(message):
         return refused(f"{name} does not take event {message.id}: see its `{rule}`.")
+    stored = decode_state(context.state)
+    if selector.is_too_early(message):
+        was = "its account was erased" if message.time < stored.floor else "its feed was added"
+        return refused(f"{name} gets nothing from before {was}, such as event {message.id}.")
+    # Sending what is still owed would deliver it twice.
+    identity = message.id, message.source
+    owed = next((d for d in queue.owed() if (d.message.id, d.message.source) == identity), None)
+    if owed and (owed.spent or owed.failure):
+        return partial(retry, name, queue)
+    if owed or any(
+        each.behind and each.partition == partition and each.pending([(action.offset, message)])
+        for each in stored.positions
+    ):
+        return refused(
+            f"Event {message.id} has not been sent to {name} yet, and will be in its turn. "
+            f"`threadpage-bridge events show {shlex.quote(message.id)}` says what it waits for."
+        )
     if queue.at_parked_limit():
         return refused(f"{name} has too many events waiting for a retry. Retry or skip them first.")
     again = msgspec.structs.replace(message, replay=id_)

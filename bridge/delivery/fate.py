@@ -1,5 +1,6 @@
 """What has become of one event at one endpoint, judged from what is stored."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -83,7 +84,7 @@ def fate_of(
         return Fate(name, "delivered", "the endpoint has passed it; no history says more", attempts)
     if attempts and not _hold(evidence.state):
         reason = "the receiver is down, and gets a probe at least every 10 s"
-        return Fate(name, "failing", reason, attempts, state.held_until or None)
+        return Fate(name, "failing", reason, attempts, _if_ahead(state.held_until))
     reason = _hold(evidence.state) or _ahead_of(event, position, first)
     return Fate(name, "waiting", reason, attempts)
 
@@ -96,12 +97,17 @@ def _parked_fate(
     state: Mapping[str, bytes],
 ) -> Fate:
     if first is not own:
-        return Fate(name, "waiting", _behind_failing(first), attempts, first.due or None)
+        return Fate(name, "waiting", _behind_failing(first), attempts, _if_ahead(first.due))
     if own.spent or own.due:
         return Fate(
-            name, "failing", _hold(state) or "it waits for a retry", attempts, own.due or None
+            name, "failing", _hold(state) or "it waits for a retry", attempts, _if_ahead(own.due)
         )
     return Fate(name, "waiting", _hold(state) or "it is next", attempts)
+
+
+def _if_ahead(due: float) -> float | None:
+    """A retry that is overdue waits for the receiver to come back, and has no time."""
+    return due if due > time.time() else None
 
 
 def _broken_rule(

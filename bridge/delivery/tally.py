@@ -1,5 +1,6 @@
 """What an endpoint has done on this replica, for its status, its metrics and its history."""
 
+import time
 from collections import Counter, deque
 from collections.abc import Iterable
 
@@ -11,6 +12,7 @@ from bridge.metrics.endpoints import EndpointMetrics
 from bridge.task import RecentAttempt
 
 RECENT = 10  # attempts of each endpoint in its status
+BATCH_GAP_SECONDS = 30.0
 
 
 class Tally:
@@ -25,7 +27,8 @@ class Tally:
         self._recent: deque[tuple[float, str, str, str, int | None, str, float]] = deque(
             maxlen=RECENT
         )
-        self._replay: str | None = None
+        self._replays: set[str] = set()  # the IDs of the latest one's commands
+        self._next_batch_by = 0.0
         self._replayed: Counter[str] = Counter()
 
     def note_attempt(
@@ -53,8 +56,13 @@ class Tally:
         if delivery.message.replay:
             self._count_replayed(delivery.message.replay, "dead")
 
-    def note_replay(self, replay: str) -> None:
-        self._replay, self._replayed = replay, Counter()
+    def note_replay(self, replay: str, *, of_letters: bool = False) -> None:
+        """Dead letters are replayed in batches, which count as one replay if they come in a row."""
+        now = time.monotonic()
+        if not (of_letters and now < self._next_batch_by):
+            self._replays, self._replayed = set(), Counter()
+        self._replays.add(replay)
+        self._next_batch_by = now + BATCH_GAP_SECONDS if of_letters else 0.0
 
     def recent_attempts(self) -> list[RecentAttempt]:
         return [RecentAttempt(*each) for each in reversed(self._recent)]
@@ -65,14 +73,17 @@ class Tally:
             "failed_attempts": self._failed,
             "filtered_events": self.filtered,
         }
-        if self._replay:
+        if self._replays:
+            unsettled = [each for each in parked if each.message.replay in self._replays]
+            failing = sum(bool(each.spent or each.failure) for each in unsettled)
             figures["replay_delivered"] = self._replayed["delivered"]
             figures["replay_dead"] = self._replayed["dead"]
-            figures["replay_failing"] = sum(each.message.replay == self._replay for each in parked)
+            figures["replay_failing"] = failing
+            figures["replay_waiting"] = len(unsettled) - failing
         return figures
 
     def _count_replayed(self, replay: str, end: str) -> None:
-        if self._replay is None:  # it began on another replica
+        if not self._replays:  # it began on another replica
             self.note_replay(replay)
-        if replay == self._replay:
+        if replay in self._replays:
             self._replayed[end] += 1

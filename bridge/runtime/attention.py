@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from bridge.commands import TaskId
+from bridge.http import Culprit
 from bridge.runtime.status import TaskStatus
 from bridge.task import PAUSED_BY_OPERATOR, RUNNING, Condition
 
@@ -19,7 +20,18 @@ CURSOR_NOTICE_SECONDS = 3 * 86_400.0  # outlasts a weekend
 OLD_EVENT_SECONDS = 900.0  # leaves room for an event's first retries
 GAP_SECONDS = 3_600.0
 
+STOPPED = Condition("stopped", "operator", "Nothing of the account runs until its file is valid.")
 WELL_STATES = (RUNNING.state, PAUSED_BY_OPERATOR.state)
+_GAP_CAUSES = {
+    "cursor_expired": "Its cursor had expired (cursor_expired).",
+    "start_interrupted": "Its first start was interrupted (start_interrupted).",
+    "subscription_changed": "Its subscription was replaced (subscription_changed).",
+    "state_lost": "The stored state had vanished, and was begun anew (state_lost). On Kafka, find "
+    "out who deleted the state topic.",
+    "topic_recreated": "Its topic had been deleted and created anew (topic_recreated).",
+    "log_behind": "The log lacked events that it had published (log_behind).",
+    "forgotten": "An operator had it forgotten (forgotten).",
+}
 _FEED_STATES_FOR_A_CUSTOMER = ("token_invalid", "displaced", "rejected")
 _ENDPOINT_STATES_FOR_THE_OPERATOR = (
     *("starting", "store_unavailable", "blocked", "failed", "unowned", "removed"),
@@ -42,12 +54,23 @@ def person_for(status: TaskStatus, condition: Condition, of_customer: bool) -> P
     """A customer's token and receiver are the customer's to repair."""
     if condition.who is None or not of_customer:
         return condition.who
-    if status.kind == "feed":
+    if condition.state == STOPPED.state:
+        theirs = True
+    elif status.kind == "feed":
         theirs = condition.who == "owner" or condition.state in _FEED_STATES_FOR_A_CUSTOMER
     else:
         ours = condition.state in _ENDPOINT_STATES_FOR_THE_OPERATOR or _had_a_gap(status)
+        ours |= is_on_our_side(condition)
+        # Once the receiver works again, only an operator can replay what it refused.
+        ours |= status.condition.state in WELL_STATES and bool(status.figures.get("dead_letters"))
         theirs = not ours and not status.name.startswith("mirror:")
     return "customer" if theirs else "operator"
+
+
+def is_on_our_side(condition: Condition) -> bool:
+    """Whether requests fail before they leave for the server, as the advice then says."""
+    advice = condition.advice or ""
+    return Culprit.PROXY.value in advice or Culprit.MACHINE.value in advice
 
 
 def dead_letter_advice(task: TaskId) -> str:
@@ -77,9 +100,13 @@ def _advice_from_figures(status: TaskStatus) -> str | None:
             f"Start it again with `threadpage-bridge feeds retry {name}`."
         )
     if _had_a_gap(status):
+        unknown = "The bridge.gap event and the gateway's log say why."
+        why = next(
+            (text for key, text in _GAP_CAUSES.items() if f"last_gap_{key}" in figures), None
+        )
         return (
             "It announced a gap in the last hour, so consumers may have missed events. "
-            "The bridge.gap event and the gateway's log say why."
+            f"{why or unknown}"
         )
     if figures.get("dead_letters"):
         return dead_letter_advice(TaskId(kind, name))

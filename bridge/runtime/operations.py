@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
 import msgspec
@@ -40,7 +40,16 @@ class Receipt(msgspec.Struct, frozen=True):
 
 def nearest_name(name: str, names: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
-    return "".join(f": did you mean {each}?" for each in get_close_matches(name, [*names], 1))
+    known = [*names]
+    if sum(each.endswith(f":{name}") for each in known) > 1:
+        return f": put the customer's account first, as in ACCOUNT:{name}"
+    return "".join(f": did you mean {each}?" for each in get_close_matches(name, known, 1))
+
+
+def ensure_known(what: str, name: str | None, names: Collection[str]) -> None:
+    """For a list that came out empty: a mistyped name must not read as "there are none"."""
+    if name is not None and name not in names:
+        raise NotFound(f"there is no {what} of that name{nearest_name(name, names)}")
 
 
 def connected(gateway: Gateway) -> ReplicaServices:

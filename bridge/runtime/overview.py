@@ -7,16 +7,25 @@ from typing import TYPE_CHECKING, Literal
 
 import msgspec
 import structlog
+from yarl import URL
 
 from bridge.commands import Command, EraseEnd, Forget, Home, MoveEnd, TaskId, TaskKind
 from bridge.concurrency import race
+from bridge.config import Config
 from bridge.log.follower import LogFault
 from bridge.metrics import Reading
 from bridge.runtime import status
 from bridge.runtime.accounts import account_of, is_stopped
-from bridge.runtime.attention import Person, dead_letter_advice, judged, person_for
+from bridge.runtime.attention import (
+    STOPPED,
+    Person,
+    dead_letter_advice,
+    is_on_our_side,
+    judged,
+    person_for,
+)
 from bridge.runtime.departures import Departures, Remains
-from bridge.runtime.plans import Plan, shard_of
+from bridge.runtime.plans import EndpointPlan, Plan, shard_of
 from bridge.runtime.status import TaskStatus
 from bridge.runtime.task_set import ReplicaServices
 from bridge.task import STARTING, Condition, RecentAttempt
@@ -160,7 +169,7 @@ class Overview:
             log.warning(
                 "an endpoint has left the configuration",
                 endpoint=task.name,
-                advice=_advice_for_removed(task, remains, self._gateway),
+                advice=_advice_for_removed(task, remains, self._gateway.config),
             )
 
 
@@ -198,10 +207,14 @@ class Snapshot:
             found.figures["dead_letters"] = self._letters.get(str(task), 0)
         config, condition = self._gateway.config, judged(found)
         account = account_of(task, config)
+        is_customers = account in config.customers or account in config.refused
+        if more := self._further_advice(task, condition, account if is_customers else None):
+            advice = f"{condition.advice or ''} {more}".strip()
+            condition = msgspec.structs.replace(condition, advice=advice)
         return TaskView(
             *task,
             account=account,
-            needs=person_for(found, condition, account in config.customers),
+            needs=person_for(found, condition, is_customers),
             condition=condition,
             replica=shard.replica if shard else None,
             age_seconds=max(0.0, self.time - shard.time) if shard else None,
@@ -222,9 +235,30 @@ class Snapshot:
             for condition in conditions
         ]
         for account, error in sorted(config.refused.items()):
-            condition = _file_refused(error, is_stopped(account, config))
+            condition = _file_refused(error, stopped=not self._still_runs(account))
             faults.append(Fault("account", account, account, "customer", condition))
         return faults
+
+    def _still_runs(self, refused: str) -> bool:
+        """Only a replica that ran before the account's file broke has its last good version."""
+        config = self._gateway.config
+        if customer := config.customers.get(refused):
+            return any(TaskId("feed", name) in self._reported for name in customer.feeds)
+        return any(account_of(task, config) == refused for task in self._elsewhere)
+
+    def _further_advice(self, task: TaskId, condition: Condition, customer: str | None) -> str:
+        """What the task itself does not know."""
+        plan = self._gateway.plans.get(task)
+        is_down = condition.state == "down" and not is_on_our_side(condition)
+        if is_down and isinstance(plan, EndpointPlan):
+            for _, url, _ in plan.endpoint.routes():
+                return f"It is called at {URL(url, encoded=True).origin()}."
+        if condition.state == "not_found" and customer:
+            return (
+                "But if this name now belongs to another customer, first take the file out and "
+                f"run `threadpage-bridge accounts erase {customer}`."
+            )
+        return ""
 
     def _removed(self) -> set[TaskId]:
         """Dead letters, like a backlog, stay under the name that their task had."""
@@ -239,41 +273,49 @@ class Snapshot:
         }
 
     def _unreported(self, task: TaskId) -> TaskStatus:
+        config = self._gateway.config
         if task in self._named_at:
-            is_overdue = self._named_at[task] < self.time - status.STALE_SECONDS
-            return TaskStatus(*task, UNOWNED if is_overdue else STARTING, {})
-        if remains := self._remains.get(task):
-            advice = _advice_for_removed(task, remains, self._gateway)
-            figures = {"backlog_events": float(remains.backlog)}
-            return TaskStatus(*task, Condition("removed", "operator", advice), figures)
-        advice = f"{dead_letter_advice(task)} To replay them, name another {task.kind} with --to."
-        return TaskStatus(*task, Condition("removed", "operator", advice), {})
+            if self._named_at[task] >= self.time - status.STALE_SECONDS:
+                return TaskStatus(*task, STARTING, {})
+            is_refused = account_of(task, config) in config.refused
+            return TaskStatus(*task, STOPPED if is_refused else UNOWNED, {})
+        remains = self._remains.get(task)
+        advice = _advice_for_removed(task, remains, config)
+        figures = {"backlog_events": float(remains.backlog)} if remains else {}
+        return TaskStatus(*task, Condition("removed", "operator", advice), figures)
 
 
-def _advice_for_removed(task: TaskId, remains: Remains, gateway: "Gateway") -> str:
-    forget = f"`threadpage-bridge endpoints forget {task.name}`"
+def _advice_for_removed(task: TaskId, remains: Remains | None, config: Config) -> str:
+    """Without `remains`, it has left only dead letters."""
+    account, forget = account_of(task, config), f"`threadpage-bridge endpoints forget {task.name}`"
+    count = remains.backlog if remains else 0
+    left = f"It left with at least {count:,} undelivered event{'s' * (count != 1)}. " * (count > 0)
+    if account and account not in config.accounts:
+        return (
+            f"{left}Account {account} is no longer configured. Put it back, or delete all that is "
+            f"stored of it with `threadpage-bridge accounts erase {account}`."
+        )
+    if remains is None:
+        return f"{dead_letter_advice(task)} To replay them, name another {task.kind} with --to."
     if remains.holds_notes:
-        return f"Its notes are still stored. Turn mirror_notes on again, or delete them: {forget}."
-    config = gateway.config
-    account = account_of(task, config)
+        return (
+            "Its notes are still stored. Turn mirror_notes on again (with flags: --with-content), "
+            f"or delete them with {forget}."
+        )
     if account is None:
         endpoints = [name for name in config.endpoints if ":" not in name]
     else:
         endpoints = [*config.customers[account].endpoints] if account in config.customers else []
-    count = remains.backlog
     successor = endpoints[0] if len(endpoints) == 1 else "NEW_NAME"
     return (
-        f"It left with at least {count:,} undelivered event{'s' * (count != 1)}. "
-        f"Hand them on with `threadpage-bridge endpoints move {task.name} {successor}`, "
+        f"{left}Hand them on with `threadpage-bridge endpoints move {task.name} {successor}`, "
         f"or drop them with {forget}."
     )
 
 
 def _file_refused(error: str, stopped: bool) -> Condition:
     if stopped:
-        return Condition(
-            "stopped", "operator", "Nothing of it runs until its file is valid.", error
-        )
+        return msgspec.structs.replace(STOPPED, error=error)
     advice = "Its last good version runs until its file is valid again, or the replica restarts."
     return Condition("config_refused", "operator", advice, error)
 

@@ -15,10 +15,11 @@ from bridge.log.dead_letters import LetterIndex
 from bridge.log.follower import Follower
 from bridge.log.history import History
 from bridge.metrics import Metrics
+from bridge.runtime.attention import person_for
 from bridge.runtime.board import Board
 from bridge.runtime.commit_failures import CommitFailures
 from bridge.runtime.inbox import Inbox
-from bridge.runtime.plans import Plan
+from bridge.runtime.plans import FeedPlan, Plan
 from bridge.runtime.rename_guard import StoreRenameGuard
 from bridge.runtime.status import TaskStatus
 from bridge.runtime.worker import Worker
@@ -134,13 +135,24 @@ class TaskSet:
             pools=services.pools,
             common=self._common,
             metrics=services.metrics,
-            log=structlog.get_logger().bind(**{task.kind: task.name}),
+            log=structlog.get_logger().bind(**{task.kind: task.name}, **_account_label(plan)),
+            person=partial(_person, task, plan),
             on_change=partial(self._note_change, task),
         )
         build = partial(plan.build, on_attempt=services.on_attempt)
         return Worker(
             context, build, self._commit_failures, services.rename_guard.invalidated, self._group
         )
+
+
+def _account_label(plan: Plan) -> dict[str, str]:
+    account = plan.feed.account if isinstance(plan, FeedPlan) else plan.endpoint.customer
+    return {"account": account} if account else {}
+
+
+def _person(task: TaskId, plan: Plan, condition: Condition) -> str | None:
+    of_customer = plan.feed.of_customer if isinstance(plan, FeedPlan) else plan.endpoint.customer
+    return person_for(TaskStatus(*task, condition, {}), condition, bool(of_customer))
 
 
 async def _paced(tasks: Sequence[TaskId]) -> AsyncIterator[TaskId]:

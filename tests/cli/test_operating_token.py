@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from bridge.cli.registration import Registration, registered
+from bridge.config.projects import Project
 from dev.stage import fetch
 from tests.harness import until
 from tests.operating import TOKEN, cli
@@ -61,6 +62,23 @@ async def test_a_rotated_token_file_takes_effect(rig, folder):
         await until(lambda: "configuration reloaded" in gateway.log)
         assert "refuses the admin token" in (await cli("status", BRIDGE_ADMIN_TOKEN=TOKEN)).err
         assert (await cli("status", "-c", path)).code == 0
+        revoked = await cli("status", "-c", path, BRIDGE_ADMIN_TOKEN=TOKEN)
+        assert (revoked.code, "Correct BRIDGE_ADMIN_TOKEN" in revoked.err) == (1, True)
+
+
+async def test_a_command_goes_only_to_the_gateway_of_the_shells_token(folder, aiohttp_server):
+    def of(token, url):
+        return registered(
+            Registration(url, Project.of_token(token).identity, "made", f"of {token}")
+        )
+
+    a, b = [f"http://127.0.0.1:{(await aiohttp_server(web.Application())).port}" for _ in "ab"]
+    with of("tp_b", b):
+        with of("tp_a", a):
+            assert f"{a} answered 404" in (await cli("status", THREADPAGE_TOKEN="tp_a")).err
+        alone = await cli("endpoints", "pause", "local", THREADPAGE_TOKEN="tp_a")
+    assert "no gateway runs with this THREADPAGE_TOKEN" in alone.err
+    assert f"--url {b}  of tp_b" in alone.err
 
 
 async def test_a_short_token_is_refused(rig):

@@ -59,10 +59,12 @@ async def test_a_customer_is_erased_and_a_later_one_of_that_name_gets_nothing_of
         await operator.task("all", lambda task: task["figures"]["dead_letters"] == 2)
         (erased,) = await letters(endpoint="all") - {kept}
         hooks = await operator.task("zed:hooks", lambda task: task["figures"]["dead_letters"])
-        assert (hooks["account"], hooks["needs"]) == ("zed", "customer")
+        assert (hooks["account"], hooks["needs"]) == ("zed", "operator")
         await until(lambda: rig.latest("content"))
 
         (rig.folder / "accounts/zed.yaml").unlink()
+        advice = (await operator.in_state("zed:hooks", "removed"))["condition"]["advice"]
+        assert "`threadpage-bridge accounts erase zed`" in advice
         first = await operator.does("accounts", "erase", "zed", "--yes")
         again = await operator.post("/accounts/zed/erase")
         assert ("Mirrored notes deleted: 1." in first.out, again["outcome"]["ok"]) == (True, True)
@@ -89,11 +91,13 @@ async def test_a_customer_is_erased_and_a_later_one_of_that_name_gets_nothing_of
         put_customer(rig, "zed", token := successor.add_token(), endpoints=endpoints)
         await until(lambda: token.subscriptions and token.subscriptions[-1].waiting)
         await new_hook.has(sent := successor.emit())
+        listed = (await operator.get("/events", account="zed"))["items"]
+        assert [each["id"] for each in listed] == sent
         await operator.does("endpoints", "replay", "zed:hooks", "--since", "1h")
         status, receipt = await operator.ask(
             "POST", f"/events/{erased}/resend", json={"endpoint": "zed:hooks"}
         )
-    assert status == 404 or not receipt["outcome"]["ok"]
+    assert status == 404 or "was erased" in receipt["outcome"]["message"]
     assert set(new_hook.delivered) == set(sent)
     assert gaps(await rig.records()) == []
 

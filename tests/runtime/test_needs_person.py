@@ -3,6 +3,7 @@
 import aiohttp
 import pytest
 
+from bridge.http import Culprit
 from bridge.runtime.attention import judged, person_for
 from bridge.runtime.status import TaskStatus
 from bridge.store.seam import Refused
@@ -31,9 +32,17 @@ DOWN = Condition("down", "operator")
         ("endpoint", RUNNING, {"oldest_event_age_seconds": 901}, "operator", "customer"),
         ("endpoint", RUNNING, {"oldest_event_age_seconds": 901, "replaying": 1}, None, None),
         ("endpoint", PAUSED_BY_OPERATOR, {"oldest_event_age_seconds": 901}, None, None),
-        ("endpoint", PAUSED_BY_OPERATOR, {"dead_letters": 1}, "operator", "customer"),
+        ("endpoint", PAUSED_BY_OPERATOR, {"dead_letters": 1}, "operator", "operator"),
+        ("endpoint", DOWN, {"dead_letters": 1}, "operator", "customer"),
         ("endpoint", RUNNING, {"last_gap_age_seconds": 0}, "operator", "operator"),
         ("endpoint", DOWN, {}, "operator", "customer"),
+        (
+            "endpoint",
+            Condition("down", "operator", Culprit.PROXY.value),
+            {},
+            "operator",
+            "operator",
+        ),
         ("endpoint", Condition("failed", "operator"), {}, "operator", "operator"),
     ],
 )
@@ -120,6 +129,10 @@ async def test_what_only_a_customer_can_fix_is_a_warning_with_the_accounts_name(
         ann, bob = [await operator("status", "--account", name) for name in tokens]
         cyd = await operator.get("/status", account="cyd")
         status, typo = await operator.ask("GET", "/status?account=anm")
+    assert '"account": "bob"' in (
+        line := next(e for e in gateway.log.split("\n") if "feed token_e" in e)
+    )
+    assert '"who": "customer"' in line
     assert (everyone.code, ann.code, bob.code) == (0, 0, 1)
     assert everyone.out.endswith("\n2 warnings, which only customers can fix.\n")
     assert ("Nothing needs" in everyone.out, "account cyd: stopped" in everyone.out) == (
@@ -131,3 +144,34 @@ async def test_what_only_a_customer_can_fix_is_a_warning_with_the_accounts_name(
     assert [row[heading.index("At once")] for row in rows if "hooks" in row] == ["7"]
     assert [fault["name"] for fault in cyd["faults"]] == ["cyd"]
     assert (status, "did you mean ann" in typo["error"]) == (404, True)
+
+
+async def test_a_customer_that_another_replica_has_stopped_is_a_warning_here_too(rig, monkeypatch):
+    async with rig.running(admin_token=TOKEN) as gateway:
+        replica = gateway.gateway
+        replica.config = replica.config.model_copy(update={"refused": {"acme": "one\ntwo"}})
+        monkeypatch.setattr("bridge.runtime.status.STALE_SECONDS", -1.0)  # nobody reports it
+        ran = await Operator(gateway)("status")
+        assert gateway.metric("task_unowned") is None
+    assert (ran.code, ran.out.count(": stopped"), "Last error: two" in ran.out) == (0, 2, True)
+
+
+async def test_status_says_why_a_feed_announced_a_gap_and_where_a_receiver_is_down(rig, receiver):
+    receiver.answer = 503
+    async with rig.running(admin_token=TOKEN, endpoints={"hook": receiver.endpoint()}) as gateway:
+        operator = Operator(gateway)
+        await operator.post("/feeds/notes/forget")
+        await operator.task(
+            "notes", lambda task: "(forgotten)" in task["condition"].get("advice", "")
+        )
+        advice = (await operator.in_state("hook", "down"))["condition"]["advice"]
+    assert advice.endswith(f"It is called at {receiver.url.rpartition('/')[0]}.")
+
+
+async def test_feeds_that_fail_alike_are_explained_once(rig):
+    async with rig.running({"a": {}, "b": {}}, admin_token=TOKEN) as gateway:
+        operator = Operator(gateway)
+        for feed in "ab":
+            await operator.post(f"/feeds/{feed}/pause")
+            await operator.in_state(feed, "paused_by_operator")
+        assert "\nfeeds a, b: paused_by_operator\n" in (await operator("status")).out

@@ -8,7 +8,9 @@ from bridge.commands import Command, Outcome, Performed, Result, from_value, wor
 from bridge.log.search import Search as LogSearch
 from bridge.log.search import spans_since
 from bridge.runtime.accounts import account_of
+from bridge.runtime.operations import ensure_known
 from bridge.store.seam import Entry, Partition
+from bridge.web.admin.callers import ADMIN
 from bridge.web.admin.route import AdminRequest, Ask, Limit, Moment, Name, OffsetCursor, Route
 
 SEARCH_SECONDS = 30.0
@@ -63,6 +65,10 @@ async def audit(request: AdminRequest, ask: AuditQuery) -> Audit:
     search = LogSearch(services.store.log, services.budget, spans, pick, _FIRST_STRETCH)
     found = await search.newest(ask.limit, SEARCH_SECONDS)
     items = {each.id: each for each in found}  # a command may have been appended twice
+    if not (items or ask.cursor):
+        request.ensure_account(ask.account)
+        ensure_known("operator", ask.by, [ADMIN, *config.operators])
+        ensure_known("feed or endpoint", ask.name, [task.name for task in request.gateway.plans])
     for each in items.values():
         each.outcome = outcomes.get(each.id)
     return Audit([*items.values()], next(map(str, search.remaining().values()), None))

@@ -15,7 +15,7 @@ from bridge.log.follower import origin_of
 from bridge.log.search import Search, spans_since
 from bridge.runtime.accounts import account_in_name
 from bridge.runtime.fates import fates_of
-from bridge.runtime.operations import Receipt
+from bridge.runtime.operations import Receipt, ensure_known
 from bridge.runtime.plans import EndpointPlan
 from bridge.store.seam import Entry, Extent, Partition
 from bridge.web.admin.finding import (
@@ -104,12 +104,18 @@ async def page(request: AdminRequest, ask: EventsQuery) -> Events:
         for entry, found in matches[-ask.limit :]:
             yield entry, _view(request, found, LISTED_BODY_BYTES)
 
-    spans = await spans_since(services.store.log, criteria.topics(config), ask.since)
+    since = ask.since
+    if ask.account in config.customers:  # what came before was an earlier customer's
+        since = max(since, await services.rename_guard.erased_at(ask.account or ""))
+    spans = await spans_since(services.store.log, criteria.topics(config), since)
     stretch = ask.limit * _OFFSETS_PER_EVENT if criteria == Criteria() else _NARROWED_STRETCH
     search = Search(services.store.log, services.budget, _rest(spans, ask.cursor), pick, stretch)
     items = await search.newest(limit, LIST_SECONDS)
     has_all_failures = criteria.among is not None and len(items) == len(criteria.among)
     remaining = {} if has_all_failures else search.remaining()
+    if not (items or ask.cursor):
+        request.ensure_account(ask.account)
+        ensure_known("feed", ask.feed, config.feeds)
     searched = Searched(search.reached(), now, search.records, complete=not remaining)
     return Events(items, _cursor(remaining) if remaining else None, searched)
 

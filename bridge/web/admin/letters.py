@@ -102,6 +102,8 @@ async def page(request: AdminRequest, ask: LettersQuery) -> DeadLetters:
         and ask.account in (None, account_of(task, config))
         and part.lower() in task.name.lower()
     }
+    if not counts and not part:
+        request.ensure_account(ask.account)
     before = int(ask.cursor) if ask.cursor else math.inf
     ids = index.newest(counts, before, ask.offset + ask.limit + 1)[ask.offset :]
     kept = [each async for each in index.load(ids[: ask.limit], bodies=False)]

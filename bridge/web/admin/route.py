@@ -10,7 +10,7 @@ from msgspec import Meta
 from bridge.commands import TaskId, TaskKind
 from bridge.config import EndpointSettings
 from bridge.runtime import Gateway
-from bridge.runtime.operations import TASK_NAME, Conflict, Operations, connected
+from bridge.runtime.operations import TASK_NAME, Conflict, Operations, connected, ensure_known
 from bridge.runtime.plans import EndpointPlan
 from bridge.runtime.task_set import ReplicaServices
 from bridge.web.admin.callers import Caller
@@ -55,6 +55,11 @@ class AdminRequest:
 
     def task(self, kind: TaskKind) -> TaskId:
         return TaskId(kind, self.path["name"])
+
+    def ensure_account(self, account: str | None) -> None:
+        config = self.gateway.config
+        if account not in config.refused:
+            ensure_known("account", account, config.accounts)
 
     def settings_of(self, endpoint: str) -> EndpointSettings:
         task = self.operations.home_of(TaskId("endpoint", endpoint)).task

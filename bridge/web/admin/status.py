@@ -14,7 +14,6 @@ from bridge.concurrency import within
 from bridge.runtime import Gateway
 from bridge.runtime.accounts import account_of
 from bridge.runtime.activity import BUCKET_SECONDS, Bucket
-from bridge.runtime.operations import NotFound, nearest_name
 from bridge.runtime.overview import Fault, TaskView
 from bridge.web.admin.callers import Caller
 from bridge.web.admin.route import AdminRequest, Ask, Name, Offset, Route, Search
@@ -84,9 +83,8 @@ async def status(request: AdminRequest, ask: StatusQuery) -> Status:
         tasks = {task for task in tasks if account_of(task, config) == account}
         unsettled = {task: view for task, view in unsettled.items() if task in tasks}
         faults = [fault for fault in faults if fault.account in (None, account)]
-        if not tasks and account not in config.refused:
-            hint = nearest_name(account, config.accounts)
-            raise NotFound(f"there is no account of that name{hint}")
+        if not tasks:
+            request.ensure_account(account)
     matching = _matching(tasks, unsettled, ask)
     page, has_more = _page(matching, unsettled, ask)
     needs = Counter([view.needs for view in unsettled.values() if view.needs])

@@ -1,20 +1,27 @@
 """For whoever writes a receiver: send it a sample, or see the request for an event in the log."""
 
+from difflib import get_close_matches
+from typing import Annotated
+
 import msgspec
 from aiohttp import web
+from msgspec import Meta
 
 from bridge.commands import Outcome, TaskId
+from bridge.contract.events import EVENT_TYPES
 from bridge.contract.samples import default_type, sample_message
 from bridge.outlets.webhook.inspection import RebuiltRequest, rebuilt_request, send_trial
 from bridge.outlets.webhook.settings import WebhookSettings
 from bridge.runtime.operations import Conflict, Receipt
 from bridge.task import Blocked
 from bridge.web.admin.finding import EventAtEndpoint, find_for_endpoint
-from bridge.web.admin.route import AdminRequest, Ask, Route, Text
+from bridge.web.admin.route import AdminRequest, Ask, Route
+
+_TYPO = 0.88  # likeness to a known type. ThreadPage may have others, so those are sent
 
 
 class Test(Ask, frozen=True):
-    type: Text | None = None
+    type: Annotated[str, Meta(max_length=1_000)] | None = None
 
 
 class TestAnswer(msgspec.Struct, frozen=True):
@@ -41,8 +48,11 @@ class Rebuilt(msgspec.Struct, frozen=True):
 async def test(request: AdminRequest, ask: Test) -> TestReceipt:
     name = request.path["name"]
     endpoint = _webhook(request, name)
+    type_ = default_type(endpoint) if ask.type is None else ask.type
+    if type_ not in EVENT_TYPES and (near := get_close_matches(type_, EVENT_TYPES, 1, _TYPO)):
+        raise web.HTTPBadRequest(text=f"that is not a type of event; did you mean {near[0]}?")
     try:
-        message = sample_message(ask.type or default_type(endpoint), name)
+        message = sample_message(type_, name)
     except ValueError as error:
         raise web.HTTPBadRequest(text=str(error)) from None
     try:
@@ -52,7 +62,9 @@ async def test(request: AdminRequest, ask: Test) -> TestReceipt:
     answer = trial.answer
     delivered = answer.outcome == "delivered"
     report = f"{message.id} {answer.outcome} after {1000 * trial.seconds:,.0f} ms: "
-    report += str(answer.status) if delivered else f"{answer} {answer.advice or ''}".strip()
+    report += str(answer.status if delivered else answer)
+    if answer.advice:
+        report = f"{report.rstrip('.')}. {answer.advice}"
     receipt = await request.operations.record(
         TaskId("endpoint", name),
         f"endpoints test {name} --type {message.type}",
