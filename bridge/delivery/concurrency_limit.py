@@ -28,11 +28,15 @@ class _Measured(NamedTuple):
 
 class ConcurrencyLimit:
     __slots__ = (
+        "_all_answers",
+        "_answered_at",
         "_answers",
         "_before",
+        "_busy_seconds",
         "_is_fixed",
         "_is_trial",
         "_most",
+        "_overflowed_at",
         "_pause",
         "_refusals",
         "_round_began",
@@ -49,17 +53,23 @@ class ConcurrencyLimit:
         self._is_fixed = setting != "auto"
         self._before: _Measured | None = None
         self._is_trial = False
+        self._overflowed_at = 0.0
         self._pause, self._trial_at = SHORTEST_PAUSE, 0.0
         self._round_began = math.inf if self._is_fixed else 0.0
-        self._answers = self._refusals = 0
-        self._seconds = 0.0
+        self._answers = self._all_answers = self._refusals = 0
+        self._seconds = self._busy_seconds = self._answered_at = 0.0
 
-    def answered(self, sent_at: float, now: float) -> None:
+    def answered(self, sent_at: float, now: float, in_flight: int) -> None:
+        """`in_flight` counts this request too."""
+        since = self._answered_at if self._answered_at > sent_at else sent_at
+        self._busy_seconds += (in_flight if in_flight < self.value else self.value) * (now - since)
+        self._answered_at = now
+        self._all_answers += 1
         if sent_at >= self._round_began:  # an earlier request met another limit
             self._answers += 1
             self._seconds += now - sent_at
             if self._answers >= ROUND_ANSWERS and self._is_round_over(now):
-                self._judge_round(self._seconds / self._answers, now)
+                self._judge_round(self._round_trip(), now)
 
     def refused(self, sent_at: float, now: float) -> None:
         """No answer in time, or one that asks for less: 429, 502, 503 or 504."""
@@ -78,6 +88,12 @@ class ConcurrencyLimit:
             self._pause = SHORTEST_PAUSE
             self._retreat(self.value // 2, now)
 
+    def overflowed(self, sent_at: float, now: float) -> None:
+        """The receiver was answering, but had no room for another connection."""
+        if sent_at >= self._overflowed_at and not self._is_fixed:
+            self._overflowed_at = now
+            self._retreat(int(self.value / GROWTH), now)
+
     def idled(self, seconds: float, now: float) -> None:
         if seconds > IDLE_SECONDS and not self._is_fixed:
             self._before, self._pause = None, SHORTEST_PAUSE
@@ -85,6 +101,11 @@ class ConcurrencyLimit:
 
     def _is_round_over(self, now: float) -> bool:
         return self._answers >= self.value and now >= self._round_began + ROUND_SECONDS
+
+    def _round_trip(self) -> float:
+        """The mean misses requests that are stuck, as in a full listen queue. Little's law counts
+        them, but is too low if answers come in bursts."""
+        return max(self._seconds / self._answers, self._busy_seconds / self._all_answers)
 
     def _judge_round(self, round_trip: float, now: float) -> None:
         before = self._before
@@ -96,7 +117,13 @@ class ConcurrencyLimit:
         elif before and round_trip > LENGTHENED * before.round_trip and self.value > FIRST:
             self._begin_round(max(FIRST, self.value // 2), now)  # until they are as they were
             return
-        if self.was_reached and now >= self._trial_at and self.value < self._most:
+        has_stuck_requests = round_trip > LENGTHENED * self._seconds / self._answers
+        if (
+            self.was_reached
+            and not has_stuck_requests
+            and now >= self._trial_at
+            and self.value < self._most
+        ):
             self._before = _Measured(self.value, round_trip)
             most = FIRST if self.value < FIRST else self._most
             self._begin_round(min(most, math.ceil(self.value * GROWTH)), now, is_trial=True)
@@ -112,5 +139,5 @@ class ConcurrencyLimit:
 
     def _begin_round(self, limit: int, now: float, *, is_trial: bool = False) -> None:
         self.value, self._is_trial, self._round_began = limit, is_trial, now
-        self._answers = self._refusals = 0
-        self._seconds, self.was_reached = 0.0, False
+        self._answers = self._all_answers = self._refusals = 0
+        self._seconds, self._busy_seconds, self.was_reached = 0.0, 0.0, False

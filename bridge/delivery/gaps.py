@@ -14,12 +14,22 @@ GapReason = Literal["retention", "topic_recreated", "topic_deleted"]
 REMOVAL_SECONDS = 24 * 3_600.0  # for which a compacted topic keeps a tombstone
 
 
-def gap_message(endpoint: str, position: Position, reason: GapReason) -> Message:
+def gap_message(
+    endpoint: str, account: str | None, position: Position, reason: GapReason
+) -> Message:
     topic, number = position.partition
     data = {"endpoint": endpoint, "reason": reason, "topic": topic}
     gap = own_event(GAP, data, data, number, position.first_needed, repr(position.last))
     return Message(
-        gap.id.decode(), GAP, endpoint_source(endpoint), None, None, time.time(), gap.body
+        gap.id.decode(),
+        GAP,
+        endpoint_source(endpoint),
+        None,
+        None,
+        time.time(),
+        gap.body,
+        None,
+        account,
     )
 
 

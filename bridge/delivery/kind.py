@@ -26,6 +26,7 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
     retry_after: float | None = None
     advice: str = ""  # where "repair the receiver" would be wrong
     was_sent: bool = True  # False if it is done with no request, which proves nothing
+    overflowed: bool = False  # a connection had to wait, since the receiver's listen queue was full
 
     def __str__(self) -> str:
         return ": ".join(str(part) for part in (self.status, self.text) if part)

@@ -22,6 +22,7 @@ from bridge.delivery.delivery import Delivery, shape_of
 from bridge.delivery.kind import Answer
 from bridge.delivery.lanes import Lanes
 from bridge.events import CONTENT_PREFIX, Message
+from bridge.log.content.records import is_creation
 from bridge.log.dead_letters import SpentAttempt
 from bridge.log.follower import MESSAGE_BYTES, Logged
 from bridge.store.seam import Partition
@@ -169,7 +170,9 @@ class DeliveryQueue:
                 self.breaker.ended_otherwise(delivery)
                 self._release(delivery)
             case "delivered":
-                self.limit.answered(sent_at, now)
+                self.limit.answered(sent_at, now, self.in_flight + 1)
+                if answer.overflowed:
+                    self.limit.overflowed(sent_at, now)
                 self.breaker.succeeded(delivery)
                 self._release(delivery)
             case "gone":
@@ -189,6 +192,14 @@ class DeliveryQueue:
     def park_window(self) -> None:
         for delivery in list(self.window):
             self._park(delivery)
+
+    def park_creations(self) -> None:
+        """An edit replaces a new note's content event in the log, so its offset will not do."""
+        for delivery in list(self.window):
+            if delivery.number is None and is_creation(delivery.message):
+                self._park_lane(delivery.lane)
+                if delivery.number is None:
+                    self._park(delivery)
 
     def shed_window(self) -> list[Delivery]:
         """Drop what is not in flight, to be read again."""

@@ -347,7 +347,9 @@ class Reading:
     def _announce_gap(self, position: Position, reason: gaps.GapReason) -> None:
         context = self._context
         self._queue.park_window()  # its places may be gone from the log, or mean other events
-        self._queue.admit_parked(gaps.gap_message(context.id.name, position, reason))
+        self._queue.admit_parked(
+            gaps.gap_message(context.id.name, self._selector.customer, position, reason)
+        )
         self._state.gap_at = time.time()
         context.metrics.endpoint(context.id.name).gaps += 1
         context.log.warning(

@@ -4,6 +4,7 @@ import time
 
 from bridge.delivery.kind import Answer, Sender
 from bridge.events import CONTENT_PREFIX, Message
+from bridge.filters import Filter
 from bridge.log.content import ContentIndex
 from bridge.store.seam import StoreError
 
@@ -13,7 +14,8 @@ _Note = tuple[str | None, str | None]  # its account and its ID
 
 
 class ResolvingSender:
-    def __init__(self, sender: Sender, contents: ContentIndex) -> None:
+    def __init__(self, sender: Sender, contents: ContentIndex, filter_: Filter) -> None:
+        self._filter = filter_
         self._sender = sender
         self._contents = contents
         self._fetched_at: dict[_Note, float] = {}  # the oldest first
@@ -30,6 +32,8 @@ class ResolvingSender:
             except StoreError as error:
                 advice = "Check the store: the note's text cannot be read from it."
                 return Answer("unavailable", text=str(error), advice=advice)
+            if not self._filter.may_see(message):
+                return Answer("delivered", text="not sent: its note has gone", was_sent=False)
         return await self._sender.send(message)
 
     def _is_outdated(self, message: Message, note: _Note) -> bool:

@@ -28,6 +28,7 @@ class Selector:
     ) -> None:
         self._state = state
         self._is_configured = is_configured
+        self.customer = endpoint.customer
         self.filter = Filter(endpoint, self._is_former)
 
     @property

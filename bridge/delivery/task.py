@@ -84,7 +84,7 @@ class EndpointTask:
         self._writer = await self._begin()
         async with self._kind.open() as sender, asyncio.TaskGroup() as self._group:
             if endpoint.content_types or self._queue.parked:
-                sender = ResolvingSender(sender, context.contents)
+                sender = ResolvingSender(sender, context.contents, self._selector.filter)
             budget = context.budget if endpoint.concurrency == "auto" else None
             self._send_loop = SendLoop(
                 self._queue, sender, self._group, self._settled, context.writer.is_owner, budget
@@ -152,6 +152,8 @@ class EndpointTask:
     def checkpoint(self) -> None:
         assert self._writer is not None
         context, state, queue, reading = self._context, self._state, self._queue, self._reading
+        if self._endpoint.content_types:
+            queue.park_creations()
         state.positions = reading.positions.to_store(queue.window)
         state.gone, state.held_until = queue.gone, queue.breaker.held_until
         unread = reading.unread()

@@ -31,6 +31,7 @@ LONGEST_LIFE_SECONDS = 600.0  # so that a change in DNS or behind a load balance
 MOST_FIRST_IDLE = 1_024  # one for each caller of a pool
 MOST_FURTHER_IDLE = 256
 DIALS_AT_ONCE = 128  # to one server
+RETRIED_DIAL_SECONDS = 0.9  # TCP tries again after a second
 # A TLS connection keeps buffers as large as its largest transfer. Those of small ones do not count.
 SMALL_BYTES = 16 * 1024
 MOST_BUFFER_BYTES = 16 * 2**20
@@ -124,6 +125,8 @@ class Pool:
     def __init__(self, pools: Pools, origin: URL, access: Access) -> None:
         self.callers = 0  # that have asked for it, such as the feeds of many accounts
         self._pools = pools
+        self.late_dials = 0  # a server whose listen queue is full ignores the first try
+        self._quickest_dial = inf
         self._origin = origin
         self._access = access
         self._encrypted = origin.scheme == "https"
@@ -228,6 +231,10 @@ class Pool:
                 raise HttpError(str(error), error.culprit) from None
             raise
 
+    def _note_dial(self, seconds: float) -> None:
+        self._quickest_dial = min(self._quickest_dial, seconds)
+        self.late_dials += seconds > self._quickest_dial + RETRIED_DIAL_SECONDS
+
     async def _dial(self, deadline: float) -> asyncio.Transport:
         proxy = self._route.proxy
         allowed = None if proxy else self._access.destinations
@@ -236,7 +243,10 @@ class Pool:
             async with asyncio.timeout_at(deadline), self._dials:
                 if not self._tls and (self._encrypted or (proxy and proxy.scheme == "https")):
                     self._tls = await shared_context(self._access.tls or Tls())
-                return await dialer.dial(self._origin, proxy, self._tls)
+                began = self._now()
+                transport = await dialer.dial(self._origin, proxy, self._tls)
+                self._note_dial(self._now() - began)
+                return transport
         except TlsError as error:
             raise NotSent(f"TLS failed: {error}", Culprit.TLS) from None
         except TimeoutError:

@@ -1,6 +1,6 @@
 {{- if .Values.networkPolicy.enabled -}}
 {{- $config := .Values.config | default dict -}}
-{{- $brokers := dig "kafka" "bootstrap_servers" "" $config | toJson -}}
+{{- $brokers := dig "bootstrap_servers" "" ($config.kafka | default dict) | toJson -}}
 {{- $hidden := or .Values.existingConfigMap (contains "${" $brokers) -}}
 {{- if and $hidden (not .Values.networkPolicy.extraEgress) -}}
   {{- fail "the chart cannot see the brokers' ports, so the NetworkPolicy would cut Kafka off: open them in networkPolicy.extraEgress" -}}

@@ -3,11 +3,16 @@
 import asyncio
 import heapq
 import random
+import threading
+import time
 from collections import deque
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from bridge.delivery.concurrency_limit import FIRST, MOST, ConcurrencyLimit
+from tests.harness import until
+from tests.receiver import SECRET
 
 
 def simulate(limit, seconds, service, workers=10_000, queue=0, start=1.0, flaky=0.0):
@@ -29,7 +34,7 @@ def simulate(limit, seconds, service, workers=10_000, queue=0, start=1.0, flaky=
         in_flight -= 1
         if is_served:
             busy, delivered = busy - 1, delivered + 1
-            limit.answered(sent_at, now)
+            limit.answered(sent_at, now, in_flight + 1)
             if waiting:
                 busy += 1
                 heapq.heappush(answers, (now + service(chance), waiting.popleft(), True))
@@ -61,6 +66,32 @@ def test_a_small_receiver_is_kept_busy_and_hardly_ever_refuses(workers, queue, s
     rate, refused = simulate(ConcurrencyLimit("auto"), 120, service, workers, queue)
     assert rate > (0.9 if queue else 0.75) * workers / 0.02
     assert refused < 0.01
+
+
+def test_requests_that_a_full_listen_queue_drops_are_not_mistaken_for_room():
+    """One worker, and five more connections. The kernel tries the others again after seconds."""
+    limit, now, most = ConcurrencyLimit("auto"), 1.0, 0
+    accepted, dropped, delivered, late = deque(), [], 0, 0
+    while now < 60:
+        new = [(now, now, 1)] * (limit.value - len(accepted) - len(dropped))
+        while dropped and dropped[0][0] <= now:
+            new.append(heapq.heappop(dropped))
+        for _, sent_at, wait in new:
+            if len(accepted) < 6:
+                accepted.append(sent_at)
+            else:
+                heapq.heappush(dropped, (now + wait, sent_at, 2 * wait))
+        limit.was_reached, now = True, now + 0.02
+        if accepted:
+            limit.answered(accepted[0], now, len(accepted) + len(dropped))
+            if (sent_at := accepted.popleft()) < now - 1:
+                limit.overflowed(sent_at, now)
+                late += 1
+            delivered += 1
+        most = max(most, limit.value)
+    assert most <= 2 * FIRST
+    assert delivered > 0.85 * 59 / 0.02
+    assert late < 0.02 * delivered
 
 
 def test_it_falls_when_round_trips_lengthen():
@@ -101,3 +132,25 @@ async def test_by_default_a_slow_receiver_gets_more_than_sixteen_at_once(rig, re
         await receiver.has(rig.account.emit(400))
         assert gateway.metric("endpoint_concurrency_limit", endpoint="hook") >= FIRST
     assert most > FIRST
+
+
+async def test_a_server_with_a_short_listen_queue_gets_fewer_than_sixteen(rig):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            time.sleep(0.01)
+            self.send_response(204)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        endpoint = {"url": f"http://127.0.0.1:{server.server_port}/", "secret": SECRET}
+        async with rig.running(endpoints={"hook": endpoint}) as gateway:
+            rig.account.emit(500)
+            await until(
+                lambda: gateway.metric("endpoint_concurrency_limit", endpoint="hook") < FIRST
+            )
+        server.shutdown()

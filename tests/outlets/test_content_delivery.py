@@ -211,3 +211,37 @@ async def test_an_agent_request_holds_the_notes_text(rig, agents):
     async with rig.running(MIRROR, endpoints={"a": agents.endpoint(body=body, event_types=types)}):
         [request] = await until(lambda: list(agents.requests.values()))
     assert request.body == "Read # Note 0\n\nSimulated text."
+
+
+async def test_a_parked_event_whose_note_has_gone_is_dropped_if_removals_are_not_taken(
+    rig, receiver
+):
+    library, receiver.answer = rig.account.library, 400
+    endpoint = receiver.endpoint(event_types=["bridge.content.updated"], retry_schedule=[0.2] * 99)
+    async with rig.running(MIRROR, endpoints={"chat": endpoint}) as gateway:
+        note = library.add_note(library.add_thread(), "Buy milk")
+        await gateway.reads(1, "endpoint_parked_events", endpoint="chat")
+        library.trash(note)
+        await gateway.reads(0, "endpoint_backlog_events", endpoint="chat")
+    assert {each.type for each in receiver.arrivals} == {"bridge.content.updated"}
+    assert await rig.latest("dead-letters") == {}
+
+
+async def test_a_creation_outlasts_an_edit_an_outage_and_a_restart(rig, receiver):
+    library, receiver.answer = rig.account.library, 503
+    only_new = {"event_types": ["bridge.content.updated"], "filter": "data.reason == 'created'"}
+    endpoints = {"chat": receiver.endpoint(**only_new)}
+    async with rig.running(MIRROR, endpoints=endpoints) as gateway:
+        note = library.add_note(library.add_thread(), "Buy milk")
+        await gateway.in_state("down", endpoint="chat")
+        library.edit(note, "Buy oat milk")
+
+        async def is_replaced():
+            return any(b"oat" in each.value for each in await rig.records("content"))
+
+        await until(is_replaced)
+    receiver.answer = 200
+    async with rig.running(MIRROR, endpoints=endpoints):
+        [arrival] = await until(lambda: receiver.accepted)
+    assert b'"reason":"created"' in arrival.body
+    assert b"Buy oat milk" in arrival.body

@@ -9,6 +9,7 @@ from yarl import URL
 from bridge.delivery.kind import Answer, EndpointKind, Sender
 from bridge.events import Message, fingerprint
 from bridge.http import HttpError, Pool, Pools, Response, header_lines
+from bridge.http.pool import RETRIED_DIAL_SECONDS
 from bridge.oauth import TokenError, TokenSource
 from bridge.outlets.webhook.answers import answer_of, outage_of, pool_for
 from bridge.outlets.webhook.bearer import Bearer
@@ -64,6 +65,7 @@ class Webhook:
         self._endpoint = endpoint
         self._template = endpoint.body
         self._pool = pool
+        self._late_dials = pool.late_dials
         self._target = target
         self._now = asyncio.get_running_loop().time
         self._timeout = endpoint.timeout
@@ -97,7 +99,12 @@ class Webhook:
         except HttpError as error:
             return outage_of(error)
         if (delivered := _DELIVERED.get(response.status)) and not self.quotes_successes:
-            return delivered
+            if self._late_dials == self._pool.late_dials:
+                return delivered
+            if self._now() - (deadline - self._timeout) < RETRIED_DIAL_SECONDS:
+                return delivered  # the late one is another request's
+            self._late_dials = self._pool.late_dials
+            return Answer("delivered", response.status, overflowed=True)
         secrets, url = self._endpoint.secrets(), self._endpoint.url.get_secret_value()
         return answer_of(response, (*secrets, *tokens), url, self._pool)
 
