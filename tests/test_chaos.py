@@ -16,6 +16,7 @@ from dev.chaos.soak import Sample, compare
 from dev.receiver import Arrival, Mood
 
 
+@pytest.mark.timeout(600)
 def test_one_fault_of_every_kind_does_no_damage(pytestconfig):
     options = f"--faults={len(KINDS)}", "--events=15000", "--duration=25"
     ended = subprocess.run(

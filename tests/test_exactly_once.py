@@ -5,6 +5,7 @@ import json
 import random
 import signal
 
+import pytest
 from cloudevents.core.bindings.kafka import KafkaMessage, from_binary_event
 
 from bridge.simulator import steady_traffic
@@ -14,6 +15,7 @@ from tests.harness import until
 KILLS = 20
 
 
+@pytest.mark.timeout(600)  # it starts 22 processes
 async def test_twenty_kills_lose_double_and_reorder_nothing(each_rig):
     rig, chance = each_rig, random.Random(2)
     rig.sim.repeats, rig.sim.page_size = 0.1, 10
@@ -21,15 +23,16 @@ async def test_twenty_kills_lose_double_and_reorder_nothing(each_rig):
     async with rig.process("-c", path):
         await until(lambda: rig.token.subscriptions and rig.subscription.waiting)
 
-    traffic = asyncio.create_task(steady_traffic(rig.account, 600))
     for kill in range(KILLS):
         answered = rig.sim.calls.by_status[200]
+        rig.account.emit(300)  # a fixed number, or a busy machine would have ever more to do
         async with rig.process("-c", path) as gateway:
             if kill % 5:  # every fifth dies while it starts
                 await until(lambda n=answered: rig.sim.calls.by_status[200] > n)
+            traffic = asyncio.create_task(steady_traffic(rig.account, 600))
             await asyncio.sleep(chance.uniform(0, 0.15 if kill % 5 else 1.0))
             assert await gateway.end(signal.SIGKILL) == -signal.SIGKILL
-    traffic.cancel()
+            traffic.cancel()
 
     [last] = rig.account.emit()
     async with rig.process("-c", path) as gateway:

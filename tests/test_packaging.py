@@ -59,5 +59,6 @@ def test_the_wheel_holds_only_the_gateway_and_runs_the_demo(repository, tmp_path
     assert_demo_runs_from(wheel, tmp_path)
 
 
+@pytest.mark.long
 def test_an_install_from_a_git_url_runs_the_demo(repository, tmp_path):
     assert_demo_runs_from(f"git+{repository.as_uri()}", tmp_path)

@@ -114,7 +114,7 @@ class EndpointTask:
             if outcome.ok and isinstance(action, Retry | Resume):
                 self._kind.acknowledge()
             if outcome.ok and isinstance(action, Replay | Resend | ReplayLetters):
-                self._tally.note_replay(command_id)
+                self._tally.note_replay(command_id, of_letters=isinstance(action, ReplayLetters))
             self.checkpoint()
             return outcome
 

@@ -84,7 +84,8 @@ def refused_by(proxy: URL, status: int) -> NotSent:
         403: "does not allow this host or port",
         407: "refused the credentials" if proxy_headers(proxy) else "asks for credentials",
     }.get(status, "could not connect to the server")
-    return NotSent(f"{proxy_name(proxy)} {meaning} ({status})", Culprit.PROXY)
+    culprit = Culprit.PROXY if status == 407 else Culprit.BEYOND_PROXY
+    return NotSent(f"{proxy_name(proxy)} {meaning} ({status})", culprit)
 
 
 class _Resolver(aiohttp.ThreadedResolver):

@@ -14,9 +14,12 @@ class Culprit(Enum):
     SERVER = ""
     DNS = "Check the host name in the URL, and this machine's DNS. If it needs a proxy, set one."
     PROXY = "Check the proxy, and `proxy` or the variables HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
+    BEYOND_PROXY = "Check that the server is up, and that the proxy may and can reach it."
     TLS = "Check the server's certificate and the `tls` settings, such as `ca_file`."
     MACHINE = "Check this machine's network and its limit on open files (`ulimit -n`)."
-    DESTINATION = "Use a public https:// URL, or add its network to `customer_destinations`."
+    DESTINATION = (
+        "Use a public https:// URL. An operator can allow more in `customer_destinations`."
+    )
 
 
 class HttpError(Exception):

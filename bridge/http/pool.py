@@ -252,7 +252,7 @@ class Pool:
         except TimeoutError:
             if proxy:
                 late = f"{proxy_name(proxy)} made no connection in time"
-                raise NotSent(late, Culprit.PROXY) from None
+                raise NotSent(late, Culprit.BEYOND_PROXY) from None
             late = "the server accepted no connection in time (is a proxy needed?)"
             raise NotSent(late) from None
 

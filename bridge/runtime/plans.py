@@ -35,7 +35,8 @@ class EndpointPlan:
 
     def build(self, context: Context, on_attempt: OnAttempt) -> Task:
         kind = load_outlet(self.endpoint.kind).build(context, self.endpoint)
-        return EndpointTask(context, self.endpoint, kind, self.sources, on_attempt)
+        shown = on_attempt if KINDS[self.endpoint.kind].configured else None
+        return EndpointTask(context, self.endpoint, kind, self.sources, shown)
 
 
 Plan = FeedPlan | EndpointPlan

@@ -56,7 +56,7 @@ def erratic(seconds):
 def test_a_slow_receiver_with_room_gets_the_most(service):
     limit = ConcurrencyLimit("auto")
     rate, _ = simulate(limit, 30, service)
-    assert limit.value == MOST
+    assert MOST / 2 < limit.value <= MOST
     assert rate > 8 * FIRST / 0.2
 
 

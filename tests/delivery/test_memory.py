@@ -47,8 +47,8 @@ async def test_endpoints_that_send_nothing_give_their_windows_up_and_lose_nothin
         for each in stalled:
             await each.has(sent)
             assert each.delivered == sent
-        await until(lambda: budget.lent < 200_000)
-    assert most < LENDABLE + 200_000
+        await until(lambda: budget.lent < 400_000)
+    assert most < LENDABLE + 400_000  # the follower keeps one stretch beside
     assert budget.lent == 0
 
 

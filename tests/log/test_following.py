@@ -225,8 +225,10 @@ async def test_a_catch_up_goes_on_after_its_broker_was_away(kafka_rig, receiver,
         receiver.answer = lambda arrival: proxy.cut() or 200 if arrival.id == sent[10] else 200
         rig.bootstrap = proxy.bootstrap
         endpoints = {"hook": receiver.endpoint(start="earliest")}
-        async with rig.running(endpoints=endpoints, wait=False):
-            await receiver.has(sent[:50])
+        async with rig.running(endpoints=endpoints, wait=False) as gateway:
+            await receiver.has(sent[:11])
+            await gateway.reads(0, "store_up")
+            assert len(receiver.accepted) < len(sent)
             receiver.answer = 200
             proxy.heal()
             await receiver.has(sent)

@@ -34,7 +34,7 @@ def test_a_sought_record_is_found_whatever_the_batches_and_the_cuts(shapes, want
     assert (position, wanted in offsets) == (end, wanted < end)
 
 
-def test_what_follows_the_first_batch_is_not_decoded_if_it_lacks_what_is_sought():
+def test_what_follows_the_first_record_is_not_decoded_if_it_lacks_what_is_sought():
     data = batch(0, 2, 0) + batch(2, 3, 0)
     _, entries, position = unpack(Partition("t", 0), 0, data, None, b"<9>")
-    assert (len(entries), position) == (2, 5)
+    assert (len(entries), position) == (1, 5)
