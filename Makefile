@@ -4,9 +4,9 @@ WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test test-long test-image lint format demo kafka chaos bench generate tools pins
+.PHONY: test test-long test-image lint format demo kafka chaos bench generate tools bytecode pins
 
-test: lint tools
+test: lint tools bytecode
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
 
 test-long: tools
@@ -31,7 +31,7 @@ kafka: $(INSTALLED)
 chaos: $(INSTALLED)
 	@$(BIN)/python -m dev.chaos $(ARGS)
 
-bench: $(INSTALLED)
+bench: bytecode
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 generate: $(INSTALLED)
@@ -40,6 +40,10 @@ generate: $(INSTALLED)
 
 tools: $(INSTALLED)
 	$(BIN)/python -m dev.toolchain
+
+# As pip does when it installs. Under PYTHONDONTWRITEBYTECODE, every start would compile the source.
+bytecode: $(INSTALLED)
+	@$(BIN)/python -m compileall -q bridge dev
 
 pins: | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check uv

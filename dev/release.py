@@ -1,5 +1,6 @@
 """The last release's code, from git history, to upgrade from and to measure against."""
 
+import compileall
 import io
 import subprocess
 import tarfile
@@ -14,7 +15,9 @@ COMMIT = "fe37c04"
 
 def environment() -> dict[str, str]:
     """The variables with which `python -m bridge` runs the release and not the working tree."""
-    return {"PYTHONPATH": str(_unpacked()), "PYTHONSAFEPATH": "1"}
+    folder = _unpacked()
+    compileall.compile_dir(folder, quiet=1)  # as pip would
+    return {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}
 
 
 def _unpacked() -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 )
 def run(source: Source, start_from_now: bool) -> None:
     """Run the gateway. With no file, it reads one feed with THREADPAGE_TOKEN."""
+    gc.disable()  # imports make many objects and no garbage
     _do_without_rich()
     import structlog
 
@@ -34,6 +36,8 @@ def run(source: Source, start_from_now: bool) -> None:
     from bridge.config.accounts_dir import AccountsDir
     from bridge.config.forward import ensure_secret
 
+    gc.freeze()
+    gc.enable()
     main = source.load_main()
     accounts_dir = AccountsDir(main)
     source, config, notice = located = locate(source, accounts_dir.config)
