@@ -12,6 +12,7 @@ import orjson
 from bridge.feeds.state import KEY as FEED
 from bridge.feeds.state import FeedState
 from bridge.feeds.tails import FeedTails
+from bridge.runtime.erasure_records import ErasureRecords
 from bridge.runtime.state import split_key
 from bridge.store.scan import scan
 from bridge.store.seam import Extent, Partition, Store
@@ -65,6 +66,7 @@ class StoreRenameGuard:
         self._known: _Known | None = None
         self._valid_from = 0.0
         self._tails = FeedTails(store)
+        self._erasures = ErasureRecords(store, topics.commands)
 
     async def ensure_new(self, task: TaskId, claims: Collection[str]) -> None:
         known = await self._read()
@@ -119,7 +121,7 @@ class StoreRenameGuard:
 
     async def erased_at(self, account: str) -> float:
         stored = (await self._read(fresh=True)).values(TaskId("account", account), ERASED)
-        return max(map(float, stored.values()), default=0.0)
+        return max([await self._erasures.erased_at(account), *map(float, stored.values())])
 
     async def published_before_state(self, topic: str, feed: str) -> Published | None:
         return await self._tails.before_state(topic, feed)

@@ -8,6 +8,7 @@ import yaml
 
 from bridge.runtime import executor
 from tests.harness import gaps, until
+from tests.kafka_admin import Admin
 from tests.operating import TOKEN, Operator
 
 DIARY = "what only this customer may know"
@@ -145,3 +146,29 @@ async def test_an_account_that_is_configured_or_unknown_is_not_erased(rig, monke
             status, answer = await Operator(gateway).ask("POST", f"/accounts/{name}/erase")
             assert status == expected, answer
     assert "feed/notes/feed" in await rig.latest("state")
+
+
+async def test_an_erasure_still_holds_after_the_state_is_lost(kafka_rig, receiver):
+    rig, leaver, successor = kafka_rig, kafka_rig.sim.add_account(), kafka_rig.sim.add_account()
+    both = {
+        "acme": rig.account_settings(),
+        "zed": rig.account_settings({"zed": {}}, leaver.add_token()),
+    }
+    async with rig.running(accounts=both):
+        before = leaver.emit(2, type="note.created")
+        await rig.published(including=before[-1])
+    async with rig.running(admin_token=TOKEN) as gateway:
+        assert (await Operator(gateway).post("/accounts/zed/erase"))["outcome"]["ok"]
+    await Admin(rig).delete("state")
+
+    endpoints = {"hooks": receiver.endpoint(start="earliest", event_types=["note.created"])}
+    put_customer(rig, "zed", token := successor.add_token(), endpoints=endpoints)
+    path = rig.write_config(
+        api_url=rig.sim.api_url,
+        accounts_dir=str(rig.folder / "accounts"),
+        customer_destinations=["127.0.0.1/32"],
+    )
+    async with rig.process("-c", path):
+        await until(lambda: token.subscriptions and token.subscriptions[-1].waiting)
+        await receiver.has(sent := successor.emit(type="note.created"))
+    assert set(receiver.delivered) & {*before, *sent} == set(sent)

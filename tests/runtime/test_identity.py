@@ -1,6 +1,7 @@
 """Renames, rollouts and lost state: a feed never starts from now in silence."""
 
 import pytest
+import yaml
 from structlog.testing import capture_logs
 
 from bridge.runtime import state
@@ -8,6 +9,7 @@ from bridge.runtime.plans import shard_of
 from bridge.task import TaskId
 from tests.harness import gaps, ids, until
 from tests.kafka_admin import Admin
+from tests.operating import TOKEN, Operator
 
 
 async def advice_when_blocked(rig, feed, feeds=None, **overrides):
@@ -129,3 +131,28 @@ async def test_a_compacted_event_topic_stops_only_its_feed_until_it_is_put_right
         await run.in_state("running")
         await admin.set("bad", "cleanup.policy", "delete")
         await until(lambda: run.metric("feed_state", feed="bad", state="running"))
+
+
+async def test_a_customers_endpoint_is_compared_only_with_that_customers_own(rig, receiver):
+    (folder := rig.folder / "accounts").mkdir()
+    tokens = {name: rig.sim.add_account().add_token().secret for name in ("ann", "bob")}
+    path = rig.write_config(
+        admin_token=TOKEN,
+        api_url=rig.sim.api_url,
+        accounts_dir=str(folder),
+        customer_destinations=["127.0.0.1/32"],
+    )
+
+    def put(customer, **endpoints):
+        file = {"token": tokens[customer]} | ({"endpoints": endpoints} if endpoints else {})
+        (folder / f"{customer}.yaml").write_text(yaml.safe_dump(file))
+
+    put("ann", old=receiver.endpoint())
+    async with rig.process("-c", path) as gateway:
+        await Operator(gateway).in_state("ann:old", "running")
+    put("ann", new=receiver.endpoint())
+    put("bob", new=receiver.endpoint())
+    async with rig.process("-c", path) as gateway:
+        await Operator(gateway).in_state("bob:new", "running")
+        blocked = await Operator(gateway).in_state("ann:new", "blocked")
+    assert "endpoints move ann:old ann:new" in blocked["condition"]["advice"]
