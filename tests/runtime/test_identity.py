@@ -149,10 +149,12 @@ async def test_a_customers_endpoint_is_compared_only_with_that_customers_own(rig
 
     put("ann", old=receiver.endpoint())
     async with rig.process("-c", path) as gateway:
+        await until(lambda: "listening" in gateway.log)
         await Operator(gateway).in_state("ann:old", "running")
     put("ann", new=receiver.endpoint())
     put("bob", new=receiver.endpoint())
     async with rig.process("-c", path) as gateway:
+        await until(lambda: "listening" in gateway.log)
         await Operator(gateway).in_state("bob:new", "running")
         blocked = await Operator(gateway).in_state("ann:new", "blocked")
     assert "endpoints move ann:old ann:new" in blocked["condition"]["advice"]
