@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from bridge.cli.stored import read_stored
 from bridge.config import Config, ConfigError, Source
 from bridge.config.forward import SECRET_FILE
 from bridge.config.projects import Project, data_folder, default_folders
@@ -115,6 +114,8 @@ def _may_be_of(source: Source, other: _Other) -> bool:
 
 
 def _shares_a_token(config: Config, folder: Path) -> bool:
+    from bridge.cli.stored import read_stored  # it imports most of the gateway
+
     try:
         stored = asyncio.run(read_stored(config.embedded().stored_in(folder)))
     except StoreError:  # it may be another project's, which must not stop this one

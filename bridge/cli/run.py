@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import gc
-import sys
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import click
 
+from bridge.cli.imports import quick_imports
 from bridge.cli.options import config_options, overlooked_file
 
 if TYPE_CHECKING:
@@ -24,20 +22,17 @@ if TYPE_CHECKING:
 )
 def run(source: Source, start_from_now: bool) -> None:
     """Run the gateway. With no file, it reads one feed with THREADPAGE_TOKEN."""
-    gc.disable()  # imports make many objects and no garbage
-    _do_without_rich()
-    import structlog
+    with quick_imports():
+        import structlog
 
-    from bridge.cli.attempts import log_attempt
-    from bridge.cli.default_store import claim, is_new, locate
-    from bridge.cli.process import configure_logging, on_terminal, run_until_signal
-    from bridge.cli.service import serve
-    from bridge.cli.start import Start
-    from bridge.config.accounts_dir import AccountsDir
-    from bridge.config.forward import ensure_secret
+        from bridge.cli.attempts import log_attempt
+        from bridge.cli.default_store import claim, is_new, locate
+        from bridge.cli.process import configure_logging, on_terminal, run_until_signal
+        from bridge.cli.service import serve
+        from bridge.cli.start import Start
+        from bridge.config.accounts_dir import AccountsDir
+        from bridge.config.forward import ensure_secret
 
-    gc.freeze()
-    gc.enable()
     main = source.load_main()
     accounts_dir = AccountsDir(main)
     source, config, notice = located = locate(source, accounts_dir.config)
@@ -52,11 +47,3 @@ def run(source: Source, start_from_now: bool) -> None:
     on_attempt = log_attempt if source.forward_to or on_terminal() else None
     start = Start(source, main.stored_in(config.data_dir), accounts_dir, start_from_now)
     run_until_signal(lambda stop: serve(config, stop, on_attempt, start))
-
-
-def _do_without_rich() -> None:
-    """structlog imports it if it can, for tracebacks that the gateway never prints: 6 MiB."""
-    if "rich" not in sys.modules:
-        sys.modules["rich"] = None  # type: ignore[assignment]
-        import_module("structlog")
-        del sys.modules["rich"]

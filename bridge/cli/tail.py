@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from bridge.cli.imports import quick_imports
 from bridge.cli.options import config_options
 
 if TYPE_CHECKING:
@@ -31,9 +32,10 @@ def tail(
     source: Source, from_start: bool, no_follow: bool, feeds: tuple[str, ...], notes: bool
 ) -> None:
     """Print committed events, one JSON value a line."""
-    from bridge.cli.default_store import load_store
-    from bridge.cli.process import configure_logging, run_until_signal
-    from bridge.concurrency import race
+    with quick_imports():
+        from bridge.cli.default_store import load_store
+        from bridge.cli.process import configure_logging, run_until_signal
+        from bridge.concurrency import race
 
     config = load_store(source)
     for feed in feeds:
