@@ -111,7 +111,8 @@ class Operations:
         if not await within(RELOAD_SECONDS, self._until_unconfigured(account)):
             raise Conflict(
                 f"account {account} is still configured. First delete its file from accounts_dir, "
-                "or take it out of the main file"
+                "or take it out of the main file. If it was the last customer, put a file named "
+                "EMPTY in accounts_dir"
             )
         stored = await erasure.find_stored(self._services, account, self._gateway.config)
         if not stored.tasks:
