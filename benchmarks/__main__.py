@@ -33,9 +33,7 @@ Measure = Callable[[Bench], Iterable[report.Sample]]
 
 GROUPS: Mapping[str, Mapping[str, Measure]] = {
     "fleet": {
-        "fleet-1": traffic.one,
-        "fleet-500": traffic.five_hundred,
-        "fleet-5000": traffic.five_thousand,
+        **{f"fleet-{n}": partial(traffic.measure, accounts=n) for n in (1, 500, 5_000)},
         "behind": neighbours.behind,
         "state-writes": neighbours.state_writes,
     },

@@ -23,6 +23,7 @@ SECONDS = 10
 POLL_PERIOD = 25  # seconds; among 5,000 accounts, most polls end for lack of events
 LIMIT_MIB = 512  # the chart's
 ONE_ACCOUNT, FIVE_HUNDRED = "Gateway with one account", "Gateway with 500 accounts"
+YARDSTICKS = {1: (ONE_ACCOUNT, 500), 500: (FIVE_HUNDRED, 5_000)}  # each for the next size
 
 
 class Run(NamedTuple):
@@ -58,26 +59,16 @@ def figures(accounts: int, rate: int) -> Figures:
     )
 
 
-def one(bench: Bench) -> Iterator[Sample]:
-    for system in bench.gateways():
-        for run in _runs(bench, system, 1, SECONDS):
-            yield from _samples(1, system, run)
-            if system == GATEWAY:
-                yield figures(500, run.rate).cpu.sample(ONE_ACCOUNT, run.cpu_ms)
-
-
-def five_hundred(bench: Bench) -> Iterator[Sample]:
-    for system in _systems(bench):
-        for run in _runs(bench, system, 500, SECONDS):
-            yield from _samples(500, system, run)
-            if system == GATEWAY:
-                yield figures(5_000, run.rate).cpu.sample(FIVE_HUNDRED, run.cpu_ms)
-
-
-def five_thousand(bench: Bench) -> Iterator[Sample]:
-    for system in _systems(bench):
-        for run in _runs(bench, system, 5_000, POLL_PERIOD):
-            yield from _samples(5_000, system, run)
+def measure(bench: Bench, accounts: int) -> Iterator[Sample]:
+    systems = bench.gateways()
+    if accounts > 1:  # the last release cannot keep up with hundreds of endpoints
+        systems = [GATEWAY, PEERS] if bench.has_peers else [GATEWAY]
+    for system in systems:
+        for run in _runs(bench, system, accounts, POLL_PERIOD if accounts > 500 else SECONDS):
+            yield from _samples(accounts, system, run)
+            if system == GATEWAY and accounts in YARDSTICKS:
+                name, larger = YARDSTICKS[accounts]
+                yield figures(larger, run.rate).cpu.sample(name, run.cpu_ms)
 
 
 @contextmanager
@@ -90,11 +81,6 @@ def warm_gateway(fleet: Fleet, system: str = GATEWAY) -> Iterator[stage.Gateway]
         fleet.repeat_remembered(fleet.customers[:100])
         fleet.greet(fleet.customers)
         yield gateway
-
-
-def _systems(bench: Bench) -> list[str]:
-    """The last release cannot keep up with so many endpoints."""
-    return [GATEWAY, PEERS] if bench.has_peers else [GATEWAY]
 
 
 def _runs(bench: Bench, system: str, accounts: int, seconds: float) -> Iterator[Run]:
