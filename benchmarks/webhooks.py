@@ -1,9 +1,8 @@
 """Signed webhooks from a backlog, to four kinds of receiver and to all four at once.
 
 The gateway has its defaults, so it finds each endpoint's concurrency itself. Camel needs a number,
-and is tried with several: its best is the fastest at which the receiver refuses under 1% of the
-requests. A backlog is sized to last about three seconds if its sender does as well as it could.
-`benchmarks.deliveries` times and audits each run.
+and is tried with several. A backlog is sized to last about three seconds if its sender does as well
+as it could. `benchmarks.deliveries` times and audits each run.
 
 Each sender starts once. Its warm-up begins with events of three subjects, which a sender that
 ignores order fails. Camel's goes on for at least 200,000 events, and until three rounds of 20,000
@@ -15,9 +14,7 @@ the same number of deliveries to an instant receiver.
 """
 
 import math
-import statistics
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -52,7 +49,7 @@ MOST_REFUSED_PERCENT = 1
 GATEWAY_MOST_REQUESTS = 256
 WARM_UP_EVENTS = 20_000
 CAMEL_WARM_UP_ROUNDS = range(10, 30)
-USUAL_CAMEL, BEST_CAMEL = f"Camel at {USUAL_CONCURRENCY}", "Camel at its best"
+USUAL_CAMEL = f"Camel at {USUAL_CONCURRENCY}"
 
 ENDPOINTS = 100
 DELIVERIES_TO_MANY = 60_000
@@ -86,8 +83,11 @@ WORKLOADS = {
     "small": Workload(
         "Receiver with 4 workers and a queue of 32", (16,), [at_least(0.9 * SMALL_CAPACITY)]
     ),
-    # 36 is the most that the small receiver can hold.
-    "mix": Workload("All four receivers at once", (36, 256), [at_least(1, BEST_CAMEL, goal=2)]),
+    "mix": Workload(
+        "All four receivers at once",
+        (36, 256),  # all that the small receiver can hold, and the gateway's most
+        [at_least(1, "Camel at 36", goal=2), at_least(1, "Camel at 256")],
+    ),
 }
 
 
@@ -164,17 +164,14 @@ def _compare(bench: Bench, scene: Scene, senders: Sequence[Sender], key: str) ->
         with bench.profiled(entrant.name, process.pid, f"webhooks-{key}"):
             return scene.deliver(entrant.sender, backlogs)
 
-    workload, runs = WORKLOADS[key], defaultdict(list)
+    workload = WORKLOADS[key]
     entrants = [each for sender in senders for each in _entrants(sender, key)]
     if key in ("5ms", "200ms", "small"):
         first = workload._replace(name=f"{workload.name}, first backlog", speed=(), thrift=())
         yield from _samples(first, key, GATEWAY, deliver(entrants[0]))
     for number in range(bench.runs if workload.is_cpu_bound else 1):
         for entrant in in_turn(entrants, number):
-            runs[entrant.name].append(run := deliver(entrant))
-            yield from _samples(workload, key, entrant.name, run)
-    for run in _best_of_camel(runs):
-        yield from _samples(workload, key, BEST_CAMEL, run)
+            yield from _samples(workload, key, entrant.name, deliver(entrant))
 
 
 def _entrants(sender: Sender, key: str) -> list[Entrant]:
@@ -192,15 +189,6 @@ def _backlog(mood: Mood, concurrency: int) -> int:
         return SMALL_BACKLOG
     possible = RUN_SECONDS * concurrency / mood.delay if mood.delay else math.inf
     return round(min(possible, LARGEST_BACKLOG))
-
-
-def _best_of_camel(runs: Mapping[str, Sequence[Run]]) -> Sequence[Run]:
-    harmless = [
-        each
-        for name, each in runs.items()
-        if name.startswith("Camel") and max(r.refused_percent for r in each) < MOST_REFUSED_PERCENT
-    ]
-    return max(harmless, key=lambda each: statistics.median(r.per_second for r in each), default=())
 
 
 def _samples(workload: Workload, key: str, system: str, run: Run) -> Iterator[Sample]:
