@@ -42,7 +42,7 @@ class Checkup:
                 self._tell(finding)
         if config.accounts_dir and self.only is None:
             valid = len(config.customers.keys() - config.refused.keys())
-            if config.accounts_dir.is_dir():  # otherwise, that has been reported
+            if not config.folder_fault:
                 self.say("ok", f"{config.accounts_dir} has {valid} valid file{'s' * (valid != 1)}")
             for name, problem in config.refused.items():
                 self.say("warning", f"account {name}: {problem}")
