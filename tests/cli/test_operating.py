@@ -146,7 +146,7 @@ async def test_replaying_all_ends_at_the_cap_on_parked_events(rig, receiver, mon
         (["feeds", "forget", "notes"], "--yes"),
         (["endpoints", "replay", "hook", "--since", "1800000000"], "like 2h"),
         (["endpoints", "replay", "hook", "--since", "1h", "--until", "2h"], "before until"),
-        (["dead-letters", "replay", "--all"], "--endpoint NAME"),
+        (["dead-letters", "replay", "--all"], "--all with --endpoint"),
     ],
 )
 async def test_a_doubtful_command_is_refused_with_advice(rig, arguments, advice):
