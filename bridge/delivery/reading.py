@@ -143,6 +143,9 @@ class Reading:
                 ]
             self._note_passed(partition, some, len(selected), admitted)
             passed += len(some)
+        if passed < len(events) and not (queue.window_bytes or self._selector.select(events)):
+            self._note_passed(partition, events[passed:], 0, 0)  # these need no memory
+            return len(events)
         if passed < len(events):
             self.is_full = True
             self._count_soon(COUNT_SECONDS / 8)

@@ -20,6 +20,7 @@ def tight(monkeypatch):
     monkeypatch.setattr("bridge.store.sqlite.log.CHUNK_BYTES", 100_000)
 
 
+@pytest.mark.long
 async def test_endpoints_that_send_nothing_give_their_windows_up_and_lose_nothing(
     rig, receivers, tight
 ):
